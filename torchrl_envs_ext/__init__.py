@@ -1,0 +1,35 @@
+"""Research simulators for TorchRL: seeded, batched and fast.
+
+Names are imported on first use, so that worker processes never load torch.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "DMEnv": "dm_env.env",
+    "DMEnvWrapper": "dm_env.env",
+    "MeltingpotEnv": "meltingpot.env",
+    "MeltingpotWrapper": "meltingpot.wrapper",
+    "WorkerError": "pool.errors",
+    "to_torchrl_spec": "dm_env.specs",
+    "write_video": "video",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,67 @@
+"""Argument checks and import errors that name the cause and the fix."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import json
+import numbers
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+
+def integer(name: str, value: object, *, minimum: int) -> int:
+    """Returns `value` as an int, if it is an integer of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ValueError(f"{name} must be an integer, got {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {value}.")
+    return int(value)
+
+
+def one_of(what: str, value: object, valid: Iterable[str]) -> str:
+    """Returns `value` if it is valid; otherwise the error lists the nearest names."""
+    names = sorted(valid)
+    if isinstance(value, str) and value in names:
+        return value
+    text = str(value)
+    near = [name for name in names if text and name.startswith(text)][:8]
+    near = near or difflib.get_close_matches(text, names, n=3, cutoff=0.5)
+    message = f"Unknown {what} {value!r}."
+    if near:
+        message += f" Did you mean {' or '.join(map(repr, near))}?"
+    if len(names) <= 12 or not near:
+        more = f", and {len(names) - 50} more" if len(names) > 50 else ""
+        message += f" Valid: {', '.join(names[:50])}{more}."
+    raise ValueError(message)
+
+
+def install_command(extra: str = "") -> str:
+    """Returns the pip command for an extra, from where this package came from."""
+    suffix = f"[{extra}]" if extra else ""
+    try:
+        record = metadata.distribution("torchrl_envs_ext").read_text("direct_url.json")
+    except metadata.PackageNotFoundError:
+        record = None
+    origin = json.loads(record or "{}")
+    if "vcs_info" in origin:
+        return f'pip install "torchrl_envs_ext{suffix} @ git+{origin["url"]}"'
+    url = urlparse(origin.get("url", ""))
+    path = Path(url2pathname(url.path))
+    if url.scheme == "file" and path.exists():
+        return f'pip install "{path}{suffix}"'
+    return f'pip install ".{suffix}" (in a clone of torchrl_envs_ext)'
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency that the given extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{error.name or module} is not installed. Run: {install_command(extra)}"
+        ) from error

@@ -1,0 +1,1 @@
+"""The `torchrl-envs` command."""

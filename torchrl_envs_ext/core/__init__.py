@@ -1,0 +1,1 @@
+"""The TorchRL side that every simulator shares."""

@@ -1,0 +1,331 @@
+"""The one TorchRL base class: masks, seeds, devices, validation and closing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict, TensorDictBase
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.actions import Actions
+from torchrl_envs_ext.core.batch import Batch, seed_chain
+from torchrl_envs_ext.core.compat import EnvWrapper, next_seed
+from torchrl_envs_ext.core.outputs import Leaf, Outputs
+from torchrl_envs_ext.core.recipe import PicklesAsRecipe
+from torchrl_envs_ext.core.specs import Route, composite_spec, field_spec
+from torchrl_envs_ext.pool.cores import usable_cores
+from torchrl_envs_ext.pool.local import LocalPool
+from torchrl_envs_ext.pool.rows import Rules
+from torchrl_envs_ext.protocol import Field, Layout, Simulator
+
+_FLAG = Field((), np.bool_, choices=2)
+
+
+class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
+    """A TorchRL env over one `Simulator`, or a batch of them.
+
+    Args:
+        factory: Builds one simulator. With workers, it is sent by cloudpickle.
+        seed: Names the stream of episodes. None draws one, shown by `seeds`.
+        num_envs: If given, the batch size is `(num_envs,)`.
+        num_workers: Worker processes; 0 runs in this process. A batch defaults
+            to the usable cores. Given alone, it also sets `num_envs`.
+        max_steps: Ends an episode after this many frames.
+        frame_skip: Frames per step. Rewards are summed, and the skip stops at
+            the end of an episode.
+        truncate: Whether time limits set a `truncated` key, or `terminated`.
+        categorical_actions: Whether discrete actions are indices, or one-hot.
+        float_dtype: The dtype of floating observations and rewards, if not the
+            simulator's own.
+        device: Where outputs are put. Actions may come from any device.
+        worker_timeout: Seconds that a worker may take over one step or reset
+            of all its rows, before it counts as hung.
+        on_worker_failure: "raise", or "restart" to end the lost rows as done,
+            with a warning, and go on.
+    """
+
+    _has_frame_skip = True
+    _one_simulator_per_worker = False
+    """Set for engines that allow one instance a process."""
+
+    def __init__(
+        self,
+        factory: Callable[[], Simulator],
+        *,
+        seed: int | None = None,
+        num_envs: int | None = None,
+        num_workers: int | None = None,
+        max_steps: int | None = None,
+        frame_skip: int = 1,
+        truncate: bool = True,
+        categorical_actions: bool = True,
+        float_dtype: torch.dtype | None = None,
+        device: Any = None,
+        worker_timeout: float = 300.0,
+        on_worker_failure: str = "raise",
+        batch_size: Sequence[int] | None = None,
+        allow_done_after_reset: bool = False,
+    ) -> None:
+        num_envs, workers = self._plan_workers(num_envs, num_workers)
+        shape = () if num_envs is None else (num_envs,)
+        if batch_size is not None and tuple(batch_size) != shape:
+            raise ValueError(f"batch_size={batch_size} cannot be set directly; pass num_envs.")
+        if max_steps is not None:
+            max_steps = _checks.integer("max_steps", max_steps, minimum=1)
+        if seed is not None:
+            seed = _checks.integer("seed", seed, minimum=0)
+        frame_skip = _checks.integer("frame_skip", frame_skip, minimum=1)
+        if float_dtype is not None and not getattr(float_dtype, "is_floating_point", False):
+            raise ValueError(f"float_dtype must be a floating torch dtype, got {float_dtype!r}.")
+        if not (isinstance(worker_timeout, int | float) and worker_timeout > 0):
+            raise ValueError(f"worker_timeout must be positive seconds, got {worker_timeout!r}.")
+        policy = _checks.one_of("on_worker_failure", on_worker_failure, ("raise", "restart"))
+        self.max_steps, self.categorical_actions = max_steps, categorical_actions
+        self._truncate, self._float_dtype = truncate, float_dtype
+        rules = Rules(factory, frame_skip, max_steps)
+        self._batch = Batch(
+            rules, num_envs or 1, seed, workers, worker_timeout, policy == "restart"
+        )
+        try:
+            super().__init__(
+                device=device,
+                batch_size=torch.Size(shape),
+                frame_skip=frame_skip,
+                allow_done_after_reset=allow_done_after_reset,
+            )
+        except BaseException:
+            self._batch.pool.close()
+            raise
+
+    def _plan_workers(self, envs: int | None, workers: int | None) -> tuple[int | None, int]:
+        if workers is not None:
+            workers = _checks.integer("num_workers", workers, minimum=0)
+        if envs is not None:
+            envs = _checks.integer("num_envs", envs, minimum=1)
+        elif workers:
+            envs = workers
+        if self._one_simulator_per_worker:
+            if workers not in (None, envs or 1):
+                raise ValueError(
+                    f"{type(self).__name__} needs one worker per env, since its engine allows "
+                    "one instance a process. Pass num_envs alone."
+                )
+            return envs, envs or 1
+        if os.name != "posix":
+            if workers:
+                raise ValueError("Workers need Linux or macOS. Pass num_workers=0.")
+            return envs, 0
+        return envs, min(envs or 0, usable_cores() if workers is None else workers)
+
+    def _routes(self, layout: Layout) -> tuple[list[Route], list[Route], list[Route]]:
+        """Places the observations, actions and rewards; by default under their own keys."""
+        observations, actions, rewards = (
+            [Route(key, key) for key in fields]
+            for fields in (layout.observations, layout.actions, layout.rewards)
+        )
+        return observations, actions, rewards
+
+    def _check_kwargs(self, kwargs: dict[str, Any]) -> None:
+        pass
+
+    def _build_env(self) -> None:
+        pass  # The batch exists by now: its size decides the env's shape.
+
+    def _make_specs(self, env: None) -> None:
+        layout, batch, device = self._layout, self.batch_size, self.device
+        self._placed = observations, actions, rewards = self._routes(layout)
+        floats = {"float_dtype": self._float_dtype, "device": device}
+        one_hot = not self.categorical_actions
+        self.observation_spec = composite_spec(layout.observations, observations, batch, **floats)
+        self.full_reward_spec = composite_spec(layout.rewards, rewards, batch, **floats)
+        self.full_action_spec = composite_spec(
+            layout.actions, actions, batch, one_hot=one_hot, device=device
+        )
+        flags = ["done", "terminated", *(["truncated"] if self._truncate else [])]
+        self._flags = {name: np.zeros(self._batch.size, np.bool_) for name in flags}
+        flag_spec = field_spec(_FLAG, (*batch, 1), device=device)
+        done_spec = composite_spec({}, (), batch, device=device)
+        for name in flags:
+            done_spec[name] = flag_spec.clone()
+        self.full_done_spec = done_spec
+        self._actions = Actions(layout.actions, actions, batch, one_hot)
+
+    def _init_env(self) -> None:
+        self._arrays = buffers = self._batch.pool.buffers
+        observations, _, rewards = self._placed
+        flags = [Route((name,), (name,)) for name in self._flags]
+        state = [
+            *self._leaves(observations, buffers.observations, self.observation_spec),
+            *self._leaves(flags, {(k,): v for k, v in self._flags.items()}, self.full_done_spec),
+        ]
+        paid = self._leaves(rewards, buffers.rewards, self.full_reward_spec)
+        self._reset_outputs = Outputs(state, self.batch_size)
+        self._step_outputs = Outputs([*state, *paid], self.batch_size)
+
+    def _leaves(self, routes: Sequence[Route], arrays: Any, spec: Any) -> list[Leaf]:
+        return [Leaf(r, arrays[r.source], spec[r.key], self.batch_size) for r in routes]
+
+    @property
+    def _layout(self) -> Layout:
+        return self._batch.pool.layout
+
+    @property
+    def _local_simulator(self) -> Any:
+        """The simulator of a single env that runs in this process, or None."""
+        pool = self.__dict__["_batch"].pool
+        local = isinstance(pool, LocalPool) and len(pool.rows) == 1
+        return pool.rows[0].simulator if local else None
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(type(self), name):
+            return object.__getattribute__(self, name)  # Lets a property's own error show.
+        try:
+            return torch.nn.Module.__getattr__(self, name)
+        except AttributeError:
+            wrapped = self.__dict__.get("_env")
+            if wrapped is None or name.startswith("_"):
+                raise
+            return getattr(wrapped, name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(batch_size={self.batch_size}, device={self.device})"
+
+    @property
+    def seeds(self) -> list[int]:
+        """Each row's seed: a single env with that seed plays the same episodes."""
+        return [episode.stream for episode in self._batch.upcoming]
+
+    @property
+    def episode_seed(self) -> Any:
+        """The current episode's engine seed (None before a reset); a list for a batch."""
+        return self._per_row([e and e.seed for e in self._batch.episodes])
+
+    @property
+    def worker_pids(self) -> list[int]:
+        """The process ids of the live workers."""
+        return self._batch.pool.pids
+
+    def _per_row(self, values: list[Any]) -> Any:
+        return values if self.batch_size else values[0]
+
+    def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
+        """Restarts the episode streams at the next reset; returns the next seed to use.
+
+        The rows take successive seeds, or all take `seed` if `static_seed`.
+        """
+        if seed is None:
+            return None
+        seed = _checks.integer("seed", seed, minimum=0)
+        self._restart_streams(seed, static_seed)
+        super().set_seed(seed, static_seed=True)  # For what TorchRL itself seeds.
+        return seed if static_seed else next_seed(self.seeds[-1])
+
+    def _set_seed(self, seed: int | None) -> None:
+        pass  # set_seed did it, since it alone knows `static_seed`.
+
+    def _restart_streams(self, seed: int, static: bool) -> None:
+        size = self._batch.size
+        self._batch.reseed([seed] * size if static else seed_chain(seed, size))
+        self._seeding = (seed, static)
+
+    def _ready(self, doing: str) -> None:
+        if self.is_closed:
+            raise RuntimeError(
+                f"Cannot {doing}: the env is closed. Build a new {type(self).__name__} "
+                "and call reset()."
+            )
+        self._batch.adopt()
+        if self._arrays is not self._batch.pool.buffers:
+            self._init_env()
+
+    def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
+        mask = None if tensordict is None else tensordict.get(key, None)
+        if mask is None:
+            return None
+        if mask.numel() != self._batch.size:
+            raise ValueError(
+                f"The {key!r} mask has shape {tuple(mask.shape)}; expected one flag per env: "
+                f"{(*self.batch_size, 1)}."
+            )
+        return mask.reshape(-1).bool().numpy(force=True)
+
+    def _rows(self, mask: np.ndarray | None) -> Sequence[int]:
+        return range(self._batch.size) if mask is None else np.flatnonzero(mask).tolist()
+
+    def _reset(
+        self, tensordict: TensorDictBase | None = None, *, seed: int | None = None, **options: Any
+    ) -> TensorDict:
+        self._ready("reset")
+        rows = self._rows(self._mask(tensordict, "_reset"))
+        if seed is not None:
+            seed = _checks.integer("seed", seed, minimum=0)
+            before = self._batch.upcoming
+            self._restart_streams(seed, False)
+            for row in set(range(self._batch.size)) - set(rows):
+                self._batch.upcoming[row] = before[row]
+        options.pop("set_state", None)
+        self._reset_rows(rows, options)
+        return self._emit(self._reset_outputs)
+
+    def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
+        self._batch.reset(rows, options)
+
+    def _step(self, tensordict: TensorDictBase) -> TensorDict:
+        self._ready("step")
+        mask = self._mask(tensordict, "_step")
+        rows = self._rows(mask)
+        self._batch.check_steppable(rows)
+        self._actions.write(tensordict, mask, self._arrays.actions)
+        self._step_rows(rows)
+        if mask is not None:
+            for reward in self._arrays.rewards.values():
+                reward[~mask] = 0
+        return self._emit(self._step_outputs)
+
+    def _step_rows(self, rows: Sequence[int]) -> None:
+        self._batch.step(rows)
+
+    def _step_proc_data(self, next_tensordict_out: TensorDict) -> TensorDict:
+        if self.run_type_checks:
+            return super()._step_proc_data(next_tensordict_out)
+        return next_tensordict_out  # Shapes and flags are complete by construction.
+
+    def _emit(self, outputs: Outputs) -> TensorDict:
+        endings, flags = self._arrays.endings, self._flags
+        flags["done"][:] = endings
+        if self._truncate:
+            flags["terminated"][:] = endings & 1
+            flags["truncated"][:] = endings & 2
+        else:
+            flags["terminated"][:] = endings
+        return outputs.build(self.device)
+
+    def observe(self) -> TensorDict:
+        """Returns the current observations and flags again, in the form of `reset`."""
+        self._require_episode("observe")
+        return self._emit(self._reset_outputs)
+
+    def _require_episode(self, doing: str) -> None:
+        self._ready(doing)
+        if not all(map(self._batch.has_episode, range(self._batch.size))):
+            raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
+
+    def _call(self, method: str, *args: Any) -> list[Any]:
+        """Calls a method of every row's simulator, wherever that runs."""
+        self._ready(method)
+        return self._batch.call(method, range(self._batch.size), *args)
+
+    def _pictures(self, method: str, *args: Any) -> torch.Tensor:
+        """Returns what the simulators' `method` draws, with the env's batch size."""
+        self._require_episode("render")
+        pictures = np.stack(self._call(method, *args))
+        return torch.from_numpy(pictures if self.batch_size else pictures[0])
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        """Ends the workers and releases the simulators. Closing twice is harmless."""
+        self.is_closed = True
+        self._batch.pool.close()

@@ -1,0 +1,36 @@
+"""Pickles an env as the arguments that built it, with its seed and device."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any, Self
+
+import cloudpickle
+
+
+def _rebuild(kind: type, arguments: bytes, seeding: tuple[int, bool] | None, device: Any) -> Any:
+    args, kwargs = pickle.loads(arguments)
+    env = kind(*args, **kwargs)
+    if seeding is not None:
+        env._restart_streams(*seeding)
+    return env if device is None else env.to(device)
+
+
+class PicklesAsRecipe:
+    """A copy is a new env at the start of the same streams of episodes.
+
+    Copies of an env that was never seeded draw seeds of their own.
+    """
+
+    _seeding: tuple[int, bool] | None = None
+    """The last `(seed, static_seed)` given after construction."""
+    device: Any
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        env = super().__new__(cls)
+        env.__dict__["_arguments"] = (args, kwargs)
+        return env
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        arguments = cloudpickle.dumps(self.__dict__["_arguments"])
+        return _rebuild, (type(self), arguments, self._seeding, self.device)

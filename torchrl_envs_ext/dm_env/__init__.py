@@ -1,0 +1,1 @@
+"""Any `dm_env.Environment` as a TorchRL env."""

@@ -1,0 +1,1 @@
+"""DeepMind's Melting Pot, on the direct engine path."""

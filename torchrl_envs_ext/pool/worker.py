@@ -1,0 +1,82 @@
+"""The worker's side: answers the parent's requests until the parent goes away."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import pickle
+import select
+import signal
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from torchrl_envs_ext.pool.buffers import Buffers
+from torchrl_envs_ext.pool.rows import Jobs, Row, run_rows
+from torchrl_envs_ext.protocol import Episode, Layout
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Has the kernel kill this process when the parent's end of the pipe closes.
+
+    That works while a simulator holds the GIL and, unlike PR_SET_PDEATHSIG, does
+    not fire when merely the thread that started the worker ends.
+    """
+    if hasattr(fcntl, "F_SETSIG"):
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    poller = select.poll()
+    poller.register(lifeline)
+    if poller.poll(0):
+        os._exit(0)
+
+
+def _report(error: Exception) -> tuple[str, Exception | None]:
+    """Returns the traceback, and the exception itself if it can travel."""
+    text = "".join(traceback.format_exception(error))
+    try:
+        return text, pickle.loads(pickle.dumps(error))
+    except Exception:
+        return text, None
+
+
+class _Worker:
+    def __init__(self, memory: int) -> None:
+        self._memory = memory
+        self.rows: dict[int, Row] = {}
+
+    def build(self, rules: bytes, first: dict[int, Episode], describe: bool) -> Any:
+        for index, episode in first.items():
+            self.rows[index] = Row(pickle.loads(rules), episode)
+        return self.rows[min(first)].layout() if describe else None
+
+    def bind(self, layout: Layout, size: int) -> None:
+        self._buffers = Buffers(layout, size, self._memory)
+        for index, row in self.rows.items():
+            row.bind(self._buffers, index)
+
+    def run(self, method: str, jobs: Jobs, text: list[Any]) -> Any:
+        rows = list(jobs)
+        for array, values in zip(self._buffers.text_in, text, strict=True):
+            array[rows] = values
+        outcome = run_rows(self.rows, method, jobs)
+        failures = {row: _report(error) for row, error in outcome.failures.items()}
+        return outcome.results, failures, [a[rows] for a in self._buffers.text_out]
+
+
+def main(connection: Connection, lifeline: int, memory: int) -> None:
+    _die_with_parent(lifeline)
+    for fd in (connection.fileno(), lifeline, memory):
+        os.set_inheritable(fd, False)
+    worker = _Worker(memory)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while (request := connection.recv()) is not None:
+            try:
+                reply = pickle.dumps((getattr(worker, request[0])(*request[1:]), None))
+            except Exception as error:
+                reply = pickle.dumps((None, _report(error)))
+            connection.send_bytes(reply)
+    for row in worker.rows.values():
+        row.simulator.close()

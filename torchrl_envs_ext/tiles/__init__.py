@@ -1,0 +1,1 @@
+"""Pictures as grids of sprite stacks, and the torch modules that draw or embed them."""
