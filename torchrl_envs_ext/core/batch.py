@@ -72,9 +72,9 @@ class Batch:
         for row in rows:
             self.upcoming[row] = self.upcoming[row].next()
 
-    def replay(self, logs: Mapping[int, tuple[Episode, Arrays]]) -> None:
-        """Puts rows in the state that an episode and its actions lead to."""
-        self._start("replay", {row: (episode, {}, log) for row, (episode, log) in logs.items()})
+    def replay(self, logs: Mapping[int, tuple[Episode, Mapping[str, Any], Arrays]]) -> None:
+        """Puts rows in the state that an episode, its options and its actions lead to."""
+        self._start("replay", logs)
         self._note_endings(list(logs))
 
     def forget(self, row: int) -> None:
@@ -84,9 +84,9 @@ class Batch:
     def _start(self, method: str, jobs: Jobs) -> None:
         pending = dict(jobs)
         for attempts_left in (1, 0) if self._restart else (0,):
+            self._blocked.update(dict.fromkeys(pending, _FAILED))
             if isinstance(self.pool, WorkerPool):
                 self._orphan(self.pool.revive())
-            self._blocked.update(dict.fromkeys(pending, _FAILED))
             outcome = self.pool.run(method, pending)
             self._orphan([row for row in outcome.failures if row not in pending])
             for row in outcome.results:

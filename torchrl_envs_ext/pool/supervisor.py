@@ -78,7 +78,9 @@ class WorkerPool:
                 text = [array[list(share)] for array in self.buffers.text_in]
                 requests[process] = ("run", method, share, text)
         outcome = Outcome()
-        for process, reply in self._exchange(requests, self._timeout).items():
+        # A replay is a whole episode, which a limit meant for one step must not cut short.
+        timeout = max(self._timeout, _STARTUP_SECONDS) if method == "replay" else self._timeout
+        for process, reply in self._exchange(requests, timeout).items():
             if isinstance(reply, WorkerError):
                 outcome.failures.update(dict.fromkeys(process.rows, reply))
                 continue

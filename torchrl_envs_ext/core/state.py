@@ -1,0 +1,163 @@
+"""Saves an env as its seeds and actions, and restores it by playing them again."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from tensordict import TensorDict
+
+from torchrl_envs_ext.core import saved
+from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.core.saved import SavedRow
+from torchrl_envs_ext.protocol import Key
+
+
+class _Log:
+    """One row's current episode: its reset options, and its actions as bytes."""
+
+    def __init__(self, actions: Mapping[Key, np.ndarray], row: int) -> None:
+        self.options: Mapping[str, Any] = {}
+        self._sources = {key: array[row : row + 1] for key, array in actions.items()}
+        self.tracks = [(bytearray(), source.data) for source in self._sources.values()]
+
+    def restart(self, options: Mapping[str, Any], actions: Mapping[Key, np.ndarray]) -> None:
+        self.options = options
+        for key, (track, _) in zip(self._sources, self.tracks, strict=True):
+            track[:] = actions[key].tobytes() if actions else b""
+
+    def actions(self) -> dict[Key, np.ndarray]:
+        return {
+            key: np.frombuffer(bytes(track), source.dtype).reshape(-1, *source.shape[1:])
+            for (key, source), (track, _) in zip(self._sources.items(), self.tracks, strict=True)
+        }
+
+
+class ResumableEnv(SimulatorEnv):
+    """A `SimulatorEnv` with an exact `state_dict`, for simulators with numeric actions."""
+
+    def _state_identity(self) -> dict[str, Any]:
+        """Plain values that must be equal in the env that loads a state."""
+        return {}
+
+    def _state_recipe(self) -> dict[str, Any]:
+        """Plain values, saved under "recipe", from which a tool can build the env."""
+        return {}
+
+    def _identity(self) -> dict[str, Any]:
+        return {
+            **self._state_identity(),
+            "frame_skip": self.frame_skip,
+            "max_steps": self.max_steps,
+            "num_envs": self._batch.size if self.batch_size else None,
+        }
+
+    def _init_env(self) -> None:
+        super()._init_env()
+        if self.__dict__.get("_logged") is not self._arrays:
+            self._logged = self._arrays
+            self._logs = [_Log(self._arrays.actions, row) for row in range(self._batch.size)]
+
+    def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
+        for row in rows:
+            self._logs[row].restart(options, {})
+        super()._reset_rows(rows, options)
+
+    def _step_rows(self, rows: Sequence[int]) -> None:
+        # Logged first: if one row fails, the others have still stepped.
+        logs = self._logs
+        for row in rows:
+            for track, action in logs[row].tracks:
+                track += action
+        super()._step_rows(rows)
+
+    def _outcome(self, row: int) -> tuple[int, int]:
+        return int(self._arrays.frames[row]), int(self._arrays.endings[row])
+
+    def _saved_rows(self) -> list[SavedRow]:
+        batch = self._batch
+        return [
+            SavedRow(upcoming, batch.episodes[row], log.options, log.actions(), self._outcome(row))
+            if batch.has_episode(row)
+            else SavedRow(upcoming)
+            for row, (upcoming, log) in enumerate(zip(batch.upcoming, self._logs, strict=True))
+        ]
+
+    def state_dict(self) -> collections.OrderedDict[str, Any]:
+        """Returns each row's seed, episode and actions so far, as tensors and plain values."""
+        if not self.is_closed:
+            self._ready("save")
+        rows, seeded = self._saved_rows(), self._batch.seeded
+        return saved.pack(rows, self._identity(), self._state_recipe(), seeded)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
+        """Plays the saved episodes again, up to where they were; see `observe`.
+
+        An empty state changes nothing. `strict` is accepted for TorchRL, and a
+        state is checked in full whatever its value.
+
+        Raises:
+            ValueError: The state is damaged, or comes from another version or kind
+                of env. The env is then as it was.
+        """
+        if saved.is_blank(state_dict):
+            return
+        self._ready("load a state")
+        rows = saved.unpack(state_dict, self._identity(), self._layout.actions)
+        before = self._saved_rows()
+        try:
+            self._restore(rows)
+        except Exception:
+            self._restore(before)
+            raise
+        self._note_seeding(bool(state_dict["seeded"]))
+
+    def replay(self, state_dict: Mapping[str, Any]) -> Iterator[TensorDict]:
+        """Loads a state step by step: yields the first observations, then each step's.
+
+        Rows that run out of actions stand still, with zero reward.
+        """
+        self._ready("replay")
+        rows = saved.unpack(state_dict, self._identity(), self._layout.actions)
+        if any(row.episode is None for row in rows):
+            raise ValueError("The state has no episode to replay: it was saved before a reset().")
+        return self._play_back(rows, bool(state_dict["seeded"]))
+
+    def _play_back(self, rows: Sequence[SavedRow], seeded: bool) -> Iterator[TensorDict]:
+        self._restore([dataclasses.replace(row, actions={}, outcome=(0, 0)) for row in rows])
+        self._note_seeding(seeded)
+        yield self.observe()
+        for step in range(max(row.steps for row in rows)):
+            self._ready("replay")
+            active = [index for index, row in enumerate(rows) if step < row.steps]
+            self._batch.check_steppable(active)
+            for key, array in self._arrays.actions.items():
+                array[active] = [rows[index].actions[key][step] for index in active]
+            for reward in self._arrays.rewards.values():
+                reward.fill(0)
+            self._step_rows(active)
+            yield self._emit(self._step_outputs)
+
+    def _restore(self, rows: Sequence[SavedRow]) -> None:
+        jobs = {}
+        for index, row in enumerate(rows):
+            self._logs[index].restart(row.options, row.actions)
+            self._batch.forget(index)
+            if row.episode is not None:
+                jobs[index] = (row.episode, row.options, row.actions)
+        self._batch.upcoming = [row.upcoming for row in rows]
+        self._batch.replay(jobs)
+        for index in jobs:
+            if self._outcome(index) != rows[index].outcome:
+                raise ValueError(
+                    "The saved actions lead to another ending here than they did when saved. "
+                    "Load the state with the simulator that saved it."
+                )
+
+    def _note_seeding(self, seeded: bool) -> None:
+        seeds = self.seeds
+        self._batch.seeded = seeded
+        self._seeding = (seeds[0], len(set(seeds)) == 1) if seeded else None
