@@ -1,0 +1,146 @@
+"""Finds Melting Pot's configs and Lua, and its engine, without importing the stock package."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import platform
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+
+from torchrl_envs_ext import _cache
+
+__all__ = ["cached", "fetch", "installed", "require_engine", "root", "version"]
+
+PINNED_VERSION = "2.4.1"
+SHA256 = "572e3512b089ced24e3e4fe17857d54029d5937d3d8c0c0b5e32229d02f609f7"
+_FOLDER = f"dm_meltingpot-{PINNED_VERSION}"
+_WHAT = f"Melting Pot {PINNED_VERSION}'s source"
+_LANDMARKS = (
+    "configs/substrates/__init__.py",
+    "lua/levels/coins/init.lua",
+    "lua/modules/api_factory.lua",
+)
+
+
+@functools.cache
+def root() -> Path:
+    """Returns the folder that contains the `meltingpot` package, fetching it if need be."""
+    return installed() or fetch()
+
+
+def version() -> str:
+    """Returns the dm-meltingpot version of `root()`; "unknown" for a bare checkout."""
+    folder = root()
+    if folder == cached():
+        return PINNED_VERSION
+    # An editable install keeps its metadata elsewhere on the path.
+    found = metadata.distributions(name="dm-meltingpot", path=[str(folder), *sys.path])
+    return next((distribution.version for distribution in found), "unknown")
+
+
+def _has_games(folder: Path) -> bool:
+    return all((folder / "meltingpot" / name).is_file() for name in _LANDMARKS)
+
+
+def installed() -> Path | None:
+    """Returns the folder from which `import meltingpot` loads, if it has the games."""
+    for finder in sys.meta_path:  # importlib.util.find_spec would trust sys.modules.
+        spec = finder.find_spec("meltingpot", None) if hasattr(finder, "find_spec") else None
+        for package in (spec and spec.submodule_search_locations) or ():
+            folder = Path(package).absolute().parent
+            if _has_games(folder):
+                return folder
+    return None
+
+
+def cached() -> Path | None:
+    """Returns the cache's copy, if it has been fetched."""
+    folder = _cache.cache_dir() / _FOLDER
+    return folder if _has_games(folder) else None
+
+
+def fetch(archive: Path | None = None) -> Path:
+    """Returns the cache's copy, first unpacking it from `archive` or from a download."""
+    if archive is not None:
+        _cache.check_sha256(archive, SHA256)
+    elif cached() is None:
+        _cache.require_online(_WHAT, "torchrl-envs fetch")
+
+    def build(scratch: Path) -> Path:
+        verb = "Unpacking" if archive else "Downloading"
+        print(f"{verb} {_WHAT} into {_cache.cache_dir()} (once).", file=sys.stderr, flush=True)
+        _cache.unpack(archive or _download(scratch), scratch / "unpacked")
+        (top,) = (scratch / "unpacked").iterdir()
+        return top
+
+    return _cache.provide(_FOLDER, build, _has_games)
+
+
+def _download(scratch: Path) -> Path:
+    """Gets the archive through pip, so that the user's index, proxy and certificates apply."""
+    # pip runs the archive's setup.py for its metadata, so pip itself must check the hash first.
+    wanted = scratch / "requirement.txt"
+    wanted.write_text(f"dm-meltingpot=={PINNED_VERSION} --hash=sha256:{SHA256}\n")
+    options = ["--no-deps", "--require-hashes", "--no-binary=dm-meltingpot", "--no-input"]
+    options += ["--disable-pip-version-check", "-r", str(wanted), "-d", str(scratch / "archive")]
+    pip = subprocess.run(
+        [sys.executable, "-P", "-m", "pip", "download", *options],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if pip.returncode:
+        said = " ".join(" ".join(pip.stderr.strip().splitlines()[-8:]).split())
+        raise _cache.FetchError(
+            f"pip could not download {_WHAT}. Check pip's index settings, or get "
+            f"{_FOLDER}.tar.gz elsewhere and run `torchrl-envs fetch --source FILE`. "
+            f"pip said: {said}"
+        )
+    (archive,) = (scratch / "archive").iterdir()
+    _cache.check_sha256(archive, SHA256)
+    return archive
+
+
+def require_engine() -> ModuleType:
+    """Returns the `dmlab2d` module, or says why Melting Pot cannot run here."""
+    try:
+        return importlib.import_module("dmlab2d")
+    except ImportError as error:
+        obstacle = _platform_obstacle()
+        if obstacle:
+            raise ImportError(
+                f"Melting Pot cannot run here: its engine, dmlab2d, has no wheel for {obstacle}. "
+                "There are wheels for CPython 3.11 to 3.14 on Linux with glibc 2.35 or later "
+                "and on macOS 15 or later, x86_64 and arm64. Use one of those (a container or "
+                "WSL will do), or build dmlab2d from source."
+            ) from error
+        raise ImportError(
+            f"Melting Pot's engine, dmlab2d, did not load ({error}). Run: pip install dmlab2d"
+        ) from error
+
+
+def _platform_obstacle() -> str | None:
+    """Names what about this platform rules out every dmlab2d wheel."""
+    system, python = platform.system(), platform.python_version()
+    if platform.python_implementation() != "CPython" or _release(python) > (3, 14):
+        return f"{platform.python_implementation()} {python}"
+    if system not in ("Linux", "Darwin"):
+        return system
+    if platform.machine() not in ("x86_64", "aarch64", "arm64"):
+        return f"{system} on {platform.machine()}"
+    if system == "Darwin":
+        release = platform.mac_ver()[0]
+        return f"macOS {release}" if _release(release) < (15,) else None
+    libc, release = platform.libc_ver()
+    if libc != "glibc":
+        return "Linux without glibc"
+    return f"glibc {release}" if _release(release) < (2, 35) else None
+
+
+def _release(text: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.split(".")[:2] if part.isdigit())
