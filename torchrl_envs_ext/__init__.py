@@ -15,6 +15,7 @@ _HOMES = {
     "DMEnvWrapper": "dm_env.env",
     "MeltingpotEnv": "meltingpot.env",
     "MeltingpotWrapper": "meltingpot.wrapper",
+    "TileRenderer": "tiles.renderer",
     "WorkerError": "pool.errors",
     "to_torchrl_spec": "dm_env.specs",
     "write_video": "video",
