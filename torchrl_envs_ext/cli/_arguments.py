@@ -1,0 +1,76 @@
+"""The arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+from collections.abc import Callable
+from typing import Any
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    """Returns an argparse type for integers from `minimum` up."""
+
+    def integer(text: str) -> int:
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"must be at least {minimum}, got {text}")
+        return int(text)
+
+    return integer
+
+
+def _option(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.isidentifier()):
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, such as frame_skip=2; got {text!r}")
+    if value in ("true", "false"):  # As text, "false" would count as true.
+        return key, value == "true"
+    try:
+        return key, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return key, value
+
+
+def add_env_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds NAME, --device and --option."""
+    parser.add_argument("name", metavar="NAME", help="an environment from `torchrl-envs list`")
+    parser.add_argument("--device", help="where the tensors go, such as cuda:0")
+    parser.add_argument(
+        "-o",
+        "--option",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an argument of the env's class, such as frame_skip=2; may be repeated",
+    )
+
+
+def add_batch_arguments(parser: argparse.ArgumentParser, num_envs_help: str) -> None:
+    """Adds --num-envs and --num-workers."""
+    parser.add_argument("--num-envs", type=at_least(1), metavar="N", help=num_envs_help)
+    parser.add_argument(
+        "--num-workers",
+        type=at_least(0),
+        metavar="N",
+        help="worker processes of the batch (default: the usable cores)",
+    )
+
+
+def env_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns the env's arguments that the command line gave."""
+    flags = {k: getattr(args, k, None) for k in ("device", "num_envs", "num_workers", "seed")}
+    options = dict(args.option) | {k: v for k, v in flags.items() if v is not None}
+    if "device" in options:
+        _check_device(options["device"])
+    return options
+
+
+def _check_device(device: str) -> None:
+    import torch
+
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:  # By the backend that is missing.
+        reason = str(error).splitlines()[0].split(". ")[0]
+        raise ValueError(f"Cannot use the device {device!r}: {reason}") from error
