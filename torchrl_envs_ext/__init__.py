@@ -20,6 +20,8 @@ _HOMES = {
     "TileRenderer": "tiles.renderer",
     "ToImage": "tiles.transforms",
     "WorkerError": "pool.errors",
+    "collector_state_dict": "core.checkpoint",
+    "load_collector_state_dict": "core.checkpoint",
     "to_torchrl_spec": "dm_env.specs",
     "write_video": "video",
 }

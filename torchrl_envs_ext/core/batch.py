@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import secrets
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torchrl_envs_ext.core.compat import next_seed
+from torchrl_envs_ext.core.streams import Streams
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.rows import Jobs, Rules
 from torchrl_envs_ext.pool.supervisor import WorkerPool
@@ -20,25 +19,16 @@ _FAILED = "lost its episode to an error or an interruption"
 _ORPHANED = "lost its worker"
 
 
-def seed_chain(seed: int, length: int) -> list[int]:
-    """Returns `seed` and its successors, in the chain that TorchRL uses."""
-    seeds = [seed]
-    while len(seeds) < length:
-        seeds.append(next_seed(seeds[-1]))
-    return seeds
-
-
-class Batch:
+class Batch(Streams):
     """Drives a pool, and refuses to step a row that needs a reset."""
 
     def __init__(
         self, rules: Rules, size: int, seed: int | None, workers: int, timeout: float, restart: bool
     ) -> None:
-        self.size, self._restart = size, restart
+        super().__init__(size, seed)
+        self._restart = restart
         self._recipe = rules, workers, timeout
         self._pid = os.getpid()
-        self.reseed(None if seed is None else seed_chain(seed, size))
-        self.episodes: list[Episode | None] = [None] * size
         self._blocked = dict.fromkeys(range(size), _UNSTARTED)
         self._step_all: Jobs = dict.fromkeys(range(size), ())
         self.pool = self._start_pool()
@@ -48,13 +38,6 @@ class Batch:
         if workers:
             return WorkerPool(rules, self.upcoming, workers, timeout)
         return LocalPool(rules, self.upcoming)
-
-    def reseed(self, seeds: Sequence[int] | None) -> None:
-        """Restarts each row's stream at its next reset; None draws fresh seeds."""
-        self.seeded = seeds is not None
-        if seeds is None:
-            seeds = seed_chain(secrets.randbits(32), self.size)
-        self.upcoming = [Episode(seed, 0) for seed in seeds]
 
     def adopt(self) -> None:
         """Makes a copy that was inherited through fork behave like a pickled one."""

@@ -16,6 +16,7 @@ __all__ = [
     "classproperty",
     "collector_carrier",
     "next_seed",
+    "next_trajectory_id",
     "trusted_tensordict",
 ]
 
@@ -30,3 +31,8 @@ def trusted_tensordict(
 def collector_carrier(collector: Any) -> TensorDictBase:
     """Returns the TensorDict from which a `Collector` takes its next step."""
     return collector._carrier
+
+
+def next_trajectory_id(collector: Any) -> torch.Tensor:
+    """Returns the counter from which a `Collector` numbers its trajectories."""
+    return collector._traj_pool._traj_id

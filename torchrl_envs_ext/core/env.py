@@ -12,20 +12,17 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.actions import Actions
-from torchrl_envs_ext.core.batch import Batch, seed_chain
-from torchrl_envs_ext.core.compat import EnvWrapper, next_seed
+from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
+from torchrl_envs_ext.core.batch import Batch
 from torchrl_envs_ext.core.outputs import Leaf, Outputs
-from torchrl_envs_ext.core.recipe import PicklesAsRecipe
-from torchrl_envs_ext.core.specs import Route, composite_spec, field_spec
+from torchrl_envs_ext.core.specs import Route, composite_spec
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.rows import Rules
-from torchrl_envs_ext.protocol import Field, Layout, Simulator
-
-_FLAG = Field((), np.bool_, choices=2)
+from torchrl_envs_ext.protocol import Layout, Simulator
 
 
-class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
+class SimulatorEnv(SeededEnv):
     """A TorchRL env over one `Simulator`, or a batch of them.
 
     Args:
@@ -48,7 +45,7 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
             with a warning, and go on.
     """
 
-    _has_frame_skip = True
+    _batch: Batch
     _one_simulator_per_worker = False
     """Set for engines that allow one instance a process."""
 
@@ -71,16 +68,13 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
         allow_done_after_reset: bool = False,
     ) -> None:
         num_envs, workers = self._plan_workers(num_envs, num_workers)
-        shape = () if num_envs is None else (num_envs,)
-        if batch_size is not None and tuple(batch_size) != shape:
-            raise ValueError(f"batch_size={batch_size} cannot be set directly; pass num_envs.")
+        shape = batch_shape(num_envs, batch_size)
         if max_steps is not None:
             max_steps = _checks.integer("max_steps", max_steps, minimum=1)
         if seed is not None:
             seed = _checks.integer("seed", seed, minimum=0)
         frame_skip = _checks.integer("frame_skip", frame_skip, minimum=1)
-        if float_dtype is not None and not getattr(float_dtype, "is_floating_point", False):
-            raise ValueError(f"float_dtype must be a floating torch dtype, got {float_dtype!r}.")
+        check_float_dtype(float_dtype)
         if not (isinstance(worker_timeout, int | float) and worker_timeout > 0):
             raise ValueError(f"worker_timeout must be positive seconds, got {worker_timeout!r}.")
         policy = _checks.one_of("on_worker_failure", on_worker_failure, ("raise", "restart"))
@@ -93,7 +87,7 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
         try:
             super().__init__(
                 device=device,
-                batch_size=torch.Size(shape),
+                batch_size=shape,
                 frame_skip=frame_skip,
                 allow_done_after_reset=allow_done_after_reset,
             )
@@ -129,12 +123,6 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
         )
         return observations, actions, rewards
 
-    def _check_kwargs(self, kwargs: dict[str, Any]) -> None:
-        pass
-
-    def _build_env(self) -> None:
-        pass  # The batch exists by now: its size decides the env's shape.
-
     def _make_specs(self, env: None) -> None:
         layout, batch, device = self._layout, self.batch_size, self.device
         self._placed = observations, actions, rewards = self._routes(layout)
@@ -145,13 +133,9 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
         self.full_action_spec = composite_spec(
             layout.actions, actions, batch, one_hot=one_hot, device=device
         )
-        flags = ["done", "terminated", *(["truncated"] if self._truncate else [])]
+        self.full_done_spec = self._done_spec(self._truncate)
+        flags = self.full_done_spec.keys()
         self._flags = {name: np.zeros(self._batch.size, np.bool_) for name in flags}
-        flag_spec = field_spec(_FLAG, (*batch, 1), device=device)
-        done_spec = composite_spec({}, (), batch, device=device)
-        for name in flags:
-            done_spec[name] = flag_spec.clone()
-        self.full_done_spec = done_spec
         self._actions = Actions(layout.actions, actions, batch, one_hot)
 
     def _init_env(self) -> None:
@@ -180,81 +164,16 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
         local = isinstance(pool, LocalPool) and len(pool.rows) == 1
         return pool.rows[0].simulator if local else None
 
-    def __getattr__(self, name: str) -> Any:
-        if hasattr(type(self), name):
-            return object.__getattribute__(self, name)  # Lets a property's own error show.
-        try:
-            return torch.nn.Module.__getattr__(self, name)
-        except AttributeError:
-            wrapped = self.__dict__.get("_env")
-            if wrapped is None or name.startswith("_"):
-                raise
-            return getattr(wrapped, name)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(batch_size={self.batch_size}, device={self.device})"
-
-    @property
-    def seeds(self) -> list[int]:
-        """Each row's seed: a single env with that seed plays the same episodes."""
-        return [episode.stream for episode in self._batch.upcoming]
-
-    @property
-    def episode_seed(self) -> Any:
-        """The current episode's engine seed (None before a reset); a list for a batch."""
-        return self._per_row([e and e.seed for e in self._batch.episodes])
-
     @property
     def worker_pids(self) -> list[int]:
         """The process ids of the live workers."""
         return self._batch.pool.pids
 
-    def _per_row(self, values: list[Any]) -> Any:
-        return values if self.batch_size else values[0]
-
-    def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
-        """Restarts the episode streams at the next reset; returns the next seed to use.
-
-        The rows take successive seeds, or all take `seed` if `static_seed`.
-        """
-        if seed is None:
-            return None
-        seed = _checks.integer("seed", seed, minimum=0)
-        self._restart_streams(seed, static_seed)
-        super().set_seed(seed, static_seed=True)  # For what TorchRL itself seeds.
-        return seed if static_seed else next_seed(self.seeds[-1])
-
-    def _set_seed(self, seed: int | None) -> None:
-        pass  # set_seed did it, since it alone knows `static_seed`.
-
-    def _restart_streams(self, seed: int, static: bool) -> None:
-        size = self._batch.size
-        self._batch.reseed([seed] * size if static else seed_chain(seed, size))
-        self._seeding = (seed, static)
-
     def _ready(self, doing: str) -> None:
-        if self.is_closed:
-            raise RuntimeError(
-                f"Cannot {doing}: the env is closed. Build a new {type(self).__name__} "
-                "and call reset()."
-            )
+        self._require_open(doing)
         self._batch.adopt()
         if self._arrays is not self._batch.pool.buffers:
             self._init_env()
-
-    def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
-        mask = None if tensordict is None else tensordict.get(key, None)
-        if mask is None:
-            return None
-        if mask.numel() != self._batch.size:
-            raise ValueError(
-                f"The {key!r} mask has shape {tuple(mask.shape)}; expected one flag per env: "
-                f"{(*self.batch_size, 1)}."
-            )
-        return mask.reshape(-1).bool().numpy(force=True)
-
-    def _rows(self, mask: np.ndarray | None) -> Sequence[int]:
-        return range(self._batch.size) if mask is None else np.flatnonzero(mask).tolist()
 
     def _reset(
         self, tensordict: TensorDictBase | None = None, *, seed: int | None = None, **options: Any
@@ -262,11 +181,7 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
         self._ready("reset")
         rows = self._rows(self._mask(tensordict, "_reset"))
         if seed is not None:
-            seed = _checks.integer("seed", seed, minimum=0)
-            before = self._batch.upcoming
-            self._restart_streams(seed, False)
-            for row in set(range(self._batch.size)) - set(rows):
-                self._batch.upcoming[row] = before[row]
+            self._reseed_rows(seed, rows)
         options.pop("set_state", None)
         self._reset_rows(rows, options)
         return self._emit(self._reset_outputs)
@@ -288,11 +203,6 @@ class SimulatorEnv(PicklesAsRecipe, EnvWrapper):
 
     def _step_rows(self, rows: Sequence[int]) -> None:
         self._batch.step(rows)
-
-    def _step_proc_data(self, next_tensordict_out: TensorDict) -> TensorDict:
-        if self.run_type_checks:
-            return super()._step_proc_data(next_tensordict_out)
-        return next_tensordict_out  # Shapes and flags are complete by construction.
 
     def _emit(self, outputs: Outputs) -> TensorDict:
         endings, flags = self._arrays.endings, self._flags

@@ -1,0 +1,136 @@
+"""What all envs share, with or without a pool: seeds, masks and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torchrl.data import Composite
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.compat import EnvWrapper, next_seed
+from torchrl_envs_ext.core.recipe import PicklesAsRecipe
+from torchrl_envs_ext.core.specs import field_spec
+from torchrl_envs_ext.core.streams import Streams, seed_chain
+from torchrl_envs_ext.protocol import Field
+
+_FLAG = Field((), np.bool_, choices=2)
+
+
+def batch_shape(num_envs: int | None, batch_size: Sequence[int] | None) -> torch.Size:
+    """Returns the shape that `num_envs` gives; `batch_size` may only repeat it."""
+    shape = () if num_envs is None else (num_envs,)
+    if batch_size is not None and tuple(batch_size) != shape:
+        raise ValueError(f"batch_size={batch_size} cannot be set directly; pass num_envs.")
+    return torch.Size(shape)
+
+
+def check_float_dtype(float_dtype: torch.dtype | None) -> None:
+    if float_dtype is not None and not getattr(float_dtype, "is_floating_point", False):
+        raise ValueError(f"float_dtype must be a floating torch dtype, got {float_dtype!r}.")
+
+
+class SeededEnv(PicklesAsRecipe, EnvWrapper):
+    """A TorchRL env whose rows each play a stream of episodes.
+
+    A subclass sets `_batch` before it calls `__init__`, and skips frames itself.
+    """
+
+    _has_frame_skip = True
+    _batch: Streams
+
+    def _check_kwargs(self, kwargs: dict[str, Any]) -> None:
+        pass
+
+    def _build_env(self) -> None:
+        pass  # The batch exists by now: its size decides the env's shape.
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(type(self), name):
+            return object.__getattribute__(self, name)  # Lets a property's own error show.
+        try:
+            return torch.nn.Module.__getattr__(self, name)
+        except AttributeError:
+            wrapped = self.__dict__.get("_env")
+            if wrapped is None or name.startswith("_"):
+                raise
+            return getattr(wrapped, name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(batch_size={self.batch_size}, device={self.device})"
+
+    @property
+    def seeds(self) -> list[int]:
+        """Each row's seed: a single env with that seed plays the same episodes."""
+        return [episode.stream for episode in self._batch.upcoming]
+
+    @property
+    def episode_seed(self) -> Any:
+        """The current episode's engine seed (None before a reset); a list for a batch."""
+        return self._per_row([e and e.seed for e in self._batch.episodes])
+
+    def _per_row(self, values: list[Any]) -> Any:
+        return values if self.batch_size else values[0]
+
+    def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
+        """Restarts the episode streams at the next reset; returns the next seed to use.
+
+        The rows take successive seeds, or all take `seed` if `static_seed`.
+        """
+        if seed is None:
+            return None
+        seed = _checks.integer("seed", seed, minimum=0)
+        self._restart_streams(seed, static_seed)
+        super().set_seed(seed, static_seed=True)  # For what TorchRL itself seeds.
+        return seed if static_seed else next_seed(self.seeds[-1])
+
+    def _set_seed(self, seed: int | None) -> None:
+        pass  # set_seed did it, since it alone knows `static_seed`.
+
+    def _restart_streams(self, seed: int, static: bool) -> None:
+        size = self._batch.size
+        self._batch.reseed([seed] * size if static else seed_chain(seed, size))
+        self._seeding = (seed, static)
+
+    def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
+        mask = None if tensordict is None else tensordict.get(key, None)
+        if mask is None:
+            return None
+        if mask.numel() != self._batch.size:
+            raise ValueError(
+                f"The {key!r} mask has shape {tuple(mask.shape)}; expected one flag per env: "
+                f"{(*self.batch_size, 1)}."
+            )
+        return mask.reshape(-1).bool().numpy(force=True)
+
+    def _rows(self, mask: np.ndarray | None) -> Sequence[int]:
+        return range(self._batch.size) if mask is None else np.flatnonzero(mask).tolist()
+
+    def _step_proc_data(self, next_tensordict_out: TensorDict) -> TensorDict:
+        if self.run_type_checks:
+            return super()._step_proc_data(next_tensordict_out)
+        return next_tensordict_out  # Shapes and flags are complete by construction.
+
+    def _reseed_rows(self, seed: int, rows: Sequence[int]) -> None:
+        """Applies `reset(seed=)`; the other rows keep their streams."""
+        seed = _checks.integer("seed", seed, minimum=0)
+        before = self._batch.upcoming
+        self._restart_streams(seed, False)
+        for row in set(range(self._batch.size)) - set(rows):
+            self._batch.upcoming[row] = before[row]
+
+    def _require_open(self, doing: str) -> None:
+        if self.is_closed:
+            raise RuntimeError(
+                f"Cannot {doing}: the env is closed. Build a new {type(self).__name__} "
+                "and call reset()."
+            )
+
+    def _done_spec(self, truncate: bool) -> Composite:
+        spec = Composite(shape=self.batch_size, device=self.device)
+        for name in ("done", "terminated", *(["truncated"] if truncate else [])):
+            spec[name] = field_spec(_FLAG, (*self.batch_size, 1), device=self.device)
+        return spec

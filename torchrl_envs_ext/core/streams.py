@@ -1,0 +1,33 @@
+"""Each row's stream of episodes."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+
+from torchrl_envs_ext.core.compat import next_seed
+from torchrl_envs_ext.protocol import Episode
+
+
+def seed_chain(seed: int, length: int) -> list[int]:
+    """Returns `seed` and its successors, in the chain that TorchRL uses."""
+    seeds = [seed]
+    while len(seeds) < length:
+        seeds.append(next_seed(seeds[-1]))
+    return seeds
+
+
+class Streams:
+    """The episode that each row is playing, and the one that it plays next."""
+
+    def __init__(self, size: int, seed: int | None) -> None:
+        self.size = size
+        self.reseed(None if seed is None else seed_chain(seed, size))
+        self.episodes: list[Episode | None] = [None] * size
+
+    def reseed(self, seeds: Sequence[int] | None) -> None:
+        """Restarts each row's stream at its next reset; None draws fresh seeds."""
+        self.seeded = seeds is not None
+        if seeds is None:
+            seeds = seed_chain(secrets.randbits(32), self.size)
+        self.upcoming = [Episode(seed, 0) for seed in seeds]
