@@ -1,0 +1,79 @@
+# Each target creates the virtual environment that it needs, from requirements/constraints.txt.
+
+# Python 3.11 if it is there: the pins were tested on it, and MetaDrive needs it.
+PYTHON ?= $(shell python3.11 -c '' 2>/dev/null && echo python3.11 || echo python3)
+WORKERS ?= 2
+PYTEST_ARGS ?=
+
+LEAN := .venv
+FULL := .venv-test
+OLDEST := $(FULL)/oldest
+PINS := requirements/constraints.txt
+PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
+IN_FULL := PATH="$(CURDIR)/$(FULL)/bin:$$PATH"
+PYTEST := $(IN_FULL) $(FULL)/bin/python -m pytest $(PYTEST_ARGS)
+PARALLEL := -n $(WORKERS) --dist loadfile
+ON_OLDEST := PYTHONPATH="$(CURDIR)/$(OLDEST)"
+# Every extra but BenchMARL, which needs the oldest torchrl and so lives in that overlay.
+EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
+  extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
+  print(",".join(name for name in extras if name != "benchmarl"))')
+
+.PHONY: help demo install-test test test-all test-cuda lint pins clean
+
+help: ## show this list
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
+
+demo: $(LEAN)/.installed ## play commons_harvest__open through a Collector, and write demo.gif
+	$(LEAN)/bin/torchrl-envs rollout commons_harvest__open --steps 300 --seed 0 --video demo.gif --scale 3
+
+install-test: $(FULL)/.installed $(OLDEST)/.installed ## only create the tests' environment
+
+test: install-test ## run the tests, then those marked `oldest` on the oldest torchrl
+	$(PYTEST) $(PARALLEL)
+	$(ON_OLDEST) $(PYTEST) -m "oldest and not sweep"
+
+test-all: install-test ## the same, with the long sweeps
+	$(PYTEST) $(PARALLEL) -m ""
+	$(ON_OLDEST) $(PYTEST) -m oldest
+
+test-cuda: $(FULL)/.installed ## run the GPU tests; fails without a GPU
+	$(FULL)/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
+	$(PYTEST) -m cuda
+
+lint: $(FULL)/.installed ## run ruff and mypy
+	$(FULL)/bin/ruff check .
+	$(FULL)/bin/ruff format --check .
+	$(FULL)/bin/mypy
+
+pins: $(FULL)/.installed ## write the versions in the tests' environment to the constraints
+	{ echo '# The tested versions (CPython 3.11, Linux x86_64). Written by `make pins`.'; \
+	  $(FULL)/bin/python -m pip list --format=freeze --exclude-editable --exclude pip \
+	  | sed 's/+.*//'; } > $(PINS).new
+	mv $(PINS).new $(PINS)
+	touch $(FULL)/.installed
+
+clean: ## remove the environments and build products
+	rm -rf $(LEAN) $(FULL) build dist *.egg-info demo.gif .mypy_cache .pytest_cache .ruff_cache
+
+define create
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
+	  "This needs Python 3.11 or later. Name one: make PYTHON=/path/to/python3.11")'
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) -c $(PINS) -e .
+endef
+
+$(LEAN)/.installed: pyproject.toml $(PINS)
+	$(create)
+	touch $@
+
+$(FULL)/.installed: pyproject.toml $(PINS) requirements/test.txt
+	$(create)
+	$(FULL)/bin/python requirements/install_stock_meltingpot.py
+	$(FULL)/bin/python $(PIP_INSTALL) -c $(PINS) -r requirements/test.txt -e ".[$(EXTRAS)]"
+	touch $@
+
+$(OLDEST)/.installed: requirements/oldest.txt | $(FULL)/.installed
+	rm -rf $(OLDEST)
+	$(FULL)/bin/python $(PIP_INSTALL) --no-deps --target $(OLDEST) -r requirements/oldest.txt
+	touch $@
