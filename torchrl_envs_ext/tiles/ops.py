@@ -12,7 +12,7 @@ from torchrl_envs_ext.tiles import checks, drawing
 
 
 def _operator(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    options = {}
+    options: dict[str, Any] = {}
     if "tags" in inspect.signature(torch.library.custom_op).parameters:
         options["tags"] = (torch.Tag.cudagraph_unsafe,)  # They read results back to the host.
     op = torch.library.custom_op(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from tensordict import LazyStackedTensorDict, NestedKey, TensorDictBase, unravel_key
@@ -17,7 +17,7 @@ from torchrl_envs_ext.tiles.renderer import TileRenderer, check_renderer
 
 __all__ = ["RenderTiles", "ToImage"]
 
-Keys = Sequence[NestedKey] | NestedKey | None
+Keys: TypeAlias = Sequence[NestedKey] | NestedKey | None
 
 
 def _path(key: NestedKey) -> Key:
@@ -168,7 +168,7 @@ class RenderTiles(_PictureTransform):
     """
 
     _source = "TILES"
-    _hint = 'Build the env with observations="tiles", or name the tiles in in_keys.'
+    _hint = "Build the env with observations='tiles', or name the tiles in in_keys."
 
     def __init__(
         self,
@@ -184,12 +184,15 @@ class RenderTiles(_PictureTransform):
         super().__init__(in_keys, out_keys, channels_first, dtype, scale)
         self.keep_inputs = keep_tiles
         self._given = None if renderer is None else check_renderer(renderer)
+        # The parent env's renderer, and a former parent's. They are set through __dict__, not
+        # as submodules, so that the state dict is the same before and after the first call.
         self._found: TileRenderer | None = None
+        self._former: TileRenderer | None = None
 
     @property
     def renderer(self) -> TileRenderer:
         """The renderer that was given, or else that of the parent env."""
-        renderer = self._given or self._found or self._ask_env()
+        renderer = self._lookup()
         if renderer is None:
             raise RuntimeError(
                 "RenderTiles has no renderer, and no parent env with a tile_renderer(). "
@@ -197,29 +200,32 @@ class RenderTiles(_PictureTransform):
             )
         return renderer
 
+    def _lookup(self) -> TileRenderer | None:
+        return self._given or self._found or self._ask_env() or self._former
+
     def _ask_env(self) -> TileRenderer | None:
-        ask = None if self._given else getattr(self.container, "tile_renderer", None)
-        if ask is not None:
-            answer = ask()  # A ParallelEnv or SerialEnv answers with a list.
-            first, *others = answer if isinstance(answer, list) else [answer]
-            if any(o.names != first.names or not o.sprites.equal(first.sprites) for o in others):
-                raise ValueError(
-                    "The batch's envs have different sprites. Put a RenderTiles inside each env."
-                )
-            # Not a submodule: the state dict must not depend on whether it was asked for yet.
-            self.__dict__["_found"] = first
-        return self._found
+        ask = getattr(self.container, "tile_renderer", None)
+        if ask is None:
+            return None
+        answer = ask()  # A ParallelEnv or SerialEnv answers with a list.
+        first, *others = answer if isinstance(answer, list) else [answer]
+        if any(o.names != first.names or not o.sprites.equal(first.sprites) for o in others):
+            raise ValueError(
+                "The batch's envs have different sprites. Put a RenderTiles inside each env."
+            )
+        self.__dict__["_found"] = first
+        return first
+
+    def reset_parent(self) -> None:
+        self.__dict__.update(_former=self._found or self._former, _found=None)
+        super().reset_parent()
 
     def clone(self) -> RenderTiles:
-        """Returns a copy with no parent. It keeps the renderer, and so suits a buffer."""
-        if self._found is None:
-            self._ask_env()
-        return super().clone()
-
-    def transform_observation_spec(self, observation_spec: Composite) -> Composite:
-        if self._pairs(observation_spec):
-            self._ask_env()  # A clone may have moved to another substrate.
-        return super().transform_observation_spec(observation_spec)
+        """Returns a copy that keeps this renderer for a buffer, but asks a new env for its own."""
+        self._lookup()
+        twin = super().clone()
+        twin.reset_parent()
+        return twin
 
     def _target(self, key: Key) -> Key:
         return (*key[:-1], "RGB")
