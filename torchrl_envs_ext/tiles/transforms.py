@@ -204,7 +204,11 @@ class RenderTiles(_PictureTransform):
         return self._given or self._found or self._ask_env() or self._former
 
     def _ask_env(self) -> TileRenderer | None:
-        ask = getattr(self.container, "tile_renderer", None)
+        try:
+            env = self.container
+        except ValueError:  # TorchRL's answer when the container is a replay buffer.
+            return None
+        ask = getattr(env, "tile_renderer", None)
         if ask is None:
             return None
         answer = ask()  # A ParallelEnv or SerialEnv answers with a list.
