@@ -63,11 +63,11 @@ define create
 	$(@D)/bin/python $(PIP_INSTALL) -c $(PINS) -e .
 endef
 
-$(LEAN)/.installed: pyproject.toml $(PINS)
+$(LEAN)/.installed: pyproject.toml setup.py $(PINS)
 	$(create)
 	touch $@
 
-$(FULL)/.installed: pyproject.toml $(PINS) requirements/test.txt
+$(FULL)/.installed: pyproject.toml setup.py $(PINS) requirements/test.txt
 	$(create)
 	$(FULL)/bin/python requirements/install_stock_meltingpot.py
 	$(FULL)/bin/python $(PIP_INSTALL) -c $(PINS) -r requirements/test.txt -e ".[$(EXTRAS)]"

@@ -1,5 +1,26 @@
-"""For tools that still call setup.py; the metadata is in pyproject.toml."""
+"""Decides the dependencies; the rest of the metadata is in pyproject.toml.
+
+dmlab2d is published only as wheels, so requiring it where none fits would stop the whole
+install. A marker covers the machine that a wheel of ours is carried to, but cannot see the
+version of glibc or macOS: that is checked here, on the machine that builds.
+"""
+
+import runpy
+import tomllib
+from pathlib import Path
 
 from setuptools import setup
 
-setup()
+ENGINE = (
+    "dmlab2d>=1.0.0; (sys_platform == 'linux' or sys_platform == 'darwin')"
+    " and platform_machine in 'x86_64 aarch64 arm64'"
+    " and python_version < '3.15' and platform_python_implementation == 'CPython'"
+)
+
+here = Path(__file__).parent
+settings = tomllib.loads((here / "pyproject.toml").read_text(encoding="utf-8"))
+dependencies = settings["tool"]["torchrl_envs_ext"]["dependencies"]
+if not runpy.run_path(str(here / "torchrl_envs_ext/meltingpot/wheels.py"))["obstacle"]():
+    dependencies.append(ENGINE)
+
+setup(install_requires=dependencies)

@@ -5,10 +5,13 @@ import hashlib
 import io
 import os
 import platform
+import runpy
 import subprocess
 import sys
 import tarfile
 import time
+import types
+from pathlib import Path
 
 import pytest
 
@@ -193,6 +196,19 @@ def test_unpacking_refuses_a_cut_archive(tmp_path, kept):
         _cache.unpack(path, tmp_path / "folder")
 
 
+def pretend_platform(monkeypatch, **differences):
+    supported = {
+        "system": "Linux",
+        "machine": "x86_64",
+        "libc_ver": ("glibc", "2.35"),
+        "mac_ver": ("15.0",),
+        "python_version": "3.14.2",
+        "python_implementation": "CPython",
+    }
+    for name, value in (supported | differences).items():
+        monkeypatch.setattr(platform, name, lambda value=value: value)
+
+
 def test_the_engine_loads():
     assert source.require_engine().Lab2d
 
@@ -212,16 +228,18 @@ def test_the_engine_loads():
     ],
 )
 def test_a_missing_engine_says_why(monkeypatch, differences, message):
-    supported = {
-        "system": "Linux",
-        "machine": "x86_64",
-        "libc_ver": ("glibc", "2.35"),
-        "mac_ver": ("15.0",),
-        "python_version": "3.14.2",
-        "python_implementation": "CPython",
-    }
-    for name, value in (supported | differences).items():
-        monkeypatch.setattr(platform, name, lambda value=value: value)
+    pretend_platform(monkeypatch, **differences)
     monkeypatch.setitem(sys.modules, "dmlab2d", None)
     with pytest.raises(ImportError, match=message):
         source.require_engine()
+
+
+@pytest.mark.parametrize(("glibc", "required"), [("2.36", True), ("2.28", False)])
+def test_the_engine_is_required_only_where_it_has_a_wheel(monkeypatch, glibc, required):
+    pretend_platform(monkeypatch, libc_ver=("glibc", glibc))
+    declared = {}
+    monkeypatch.setitem(sys.modules, "setuptools", types.SimpleNamespace(setup=declared.update))
+    runpy.run_path(str(Path(__file__).parents[1] / "setup.py"))
+    names = [line.split(">")[0] for line in declared["install_requires"]]
+    assert "torchrl" in names
+    assert ("dmlab2d" in names) == required

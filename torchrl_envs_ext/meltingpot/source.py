@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import platform
 import subprocess
 import sys
 from importlib import metadata
@@ -12,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from torchrl_envs_ext import _cache
+from torchrl_envs_ext.meltingpot import wheels
 
 __all__ = ["cached", "fetch", "installed", "require_engine", "root", "version"]
 
@@ -111,36 +111,12 @@ def require_engine() -> ModuleType:
     try:
         return importlib.import_module("dmlab2d")
     except ImportError as error:
-        obstacle = _platform_obstacle()
-        if obstacle:
+        if obstacle := wheels.obstacle():
             raise ImportError(
                 f"Melting Pot cannot run here: its engine, dmlab2d, has no wheel for {obstacle}. "
-                "There are wheels for CPython 3.11 to 3.14 on Linux with glibc 2.35 or later "
-                "and on macOS 15 or later, x86_64 and arm64. Use one of those (a container or "
-                "WSL will do), or build dmlab2d from source."
+                f"There are wheels for {wheels.PLATFORMS}. Use one of those (a container or WSL "
+                "will do), or build dmlab2d from source."
             ) from error
         raise ImportError(
             f"Melting Pot's engine, dmlab2d, did not load ({error}). Run: pip install dmlab2d"
         ) from error
-
-
-def _platform_obstacle() -> str | None:
-    """Names what about this platform rules out every dmlab2d wheel."""
-    system, python = platform.system(), platform.python_version()
-    if platform.python_implementation() != "CPython" or _release(python) > (3, 14):
-        return f"{platform.python_implementation()} {python}"
-    if system not in ("Linux", "Darwin"):
-        return system
-    if platform.machine() not in ("x86_64", "aarch64", "arm64"):
-        return f"{system} on {platform.machine()}"
-    if system == "Darwin":
-        release = platform.mac_ver()[0]
-        return f"macOS {release}" if _release(release) < (15,) else None
-    libc, release = platform.libc_ver()
-    if libc != "glibc":
-        return "Linux without glibc"
-    return f"glibc {release}" if _release(release) < (2, 35) else None
-
-
-def _release(text: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in text.split(".")[:2] if part.isdigit())
