@@ -11,6 +11,11 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BraxEnv": "brax.env",
+    "BraxWrapper": "brax.env",
+    "CrafterEnv": "crafter.env",
+    "CrafterRecorder": "crafter.recorder",
+    "CrafterWrapper": "crafter.env",
     "DMEnv": "dm_env.env",
     "DMEnvWrapper": "dm_env.env",
     "MeltingpotEnv": "meltingpot.env",
@@ -21,6 +26,7 @@ _HOMES = {
     "ToImage": "tiles.transforms",
     "WorkerError": "pool.errors",
     "collector_state_dict": "core.checkpoint",
+    "crafter_score": "crafter.recorder",
     "load_collector_state_dict": "core.checkpoint",
     "to_torchrl_spec": "dm_env.specs",
     "write_video": "video",

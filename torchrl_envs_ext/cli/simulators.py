@@ -48,6 +48,7 @@ class Family:
 
 
 SIMULATORS = {
+    "crafter": Family("CrafterEnv", "crafter", extra="crafter"),
     "meltingpot": Family(
         "MeltingpotEnv",
         "meltingpot",

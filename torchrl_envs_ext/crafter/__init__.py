@@ -1,0 +1,1 @@
+"""Crafter, the open-world survival benchmark."""

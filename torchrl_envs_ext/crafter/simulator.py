@@ -1,0 +1,107 @@
+"""Crafter behind the simulator protocol."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from crafter import constants
+from PIL import Image
+
+from torchrl_envs_ext.crafter import captions
+from torchrl_envs_ext.crafter.game import Frame, Game
+from torchrl_envs_ext.crafter.painter import Painter
+from torchrl_envs_ext.crafter.recorder import CrafterRecorder
+from torchrl_envs_ext.crafter.recording import Recording
+from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What a simulator shows and records."""
+
+    size: tuple[int, int]
+    grayscale: bool
+    frame_stack: int
+    max_frames: int | None
+    recorder: CrafterRecorder | None
+    language: Mapping[Key, Field]
+    """Arrays that the env fills; if there are any, the simulator describes the scene."""
+
+
+class CrafterSimulator(Simulator):
+    def __init__(self, build: Callable[[], Any], options: Options) -> None:
+        self.env = build()
+        self._game, self._options = Game(self.env), options
+        self._painters: dict[tuple[int, int], Painter] = {}
+        self._recording: Recording | None = None
+
+    def layout(self) -> Layout:
+        options = self._options
+        channels = (1 if options.grayscale else 3) * options.frame_stack
+        most = [item["max"] for item in constants.items.values()]
+        observations: dict[Key, Field] = {
+            ("pixels",): Field((*options.size, channels), np.uint8, 0, 255),
+            ("inventory",): Field((len(most),), np.int64, 0, most),
+            ("achievements",): Field((len(constants.achievements),), np.int64, 0, 2**31 - 1),
+            ("game_reward",): Field((), np.float32),
+            **options.language,
+        }
+        actions: dict[Key, Field] = {
+            ("action",): Field((), np.int64, choices=len(constants.actions))
+        }
+        return Layout(observations, actions, {("reward",): Field((), np.float32)})
+
+    def reset(self, episode: Episode, **options: Any) -> None:
+        self._game.reset(episode.seed)
+        self._fresh, self._game_reward = True, 0.0
+        if self._options.recorder is not None:
+            self._recording = Recording(self._options.recorder, self._paint, self._options.size)
+            self._recording.add(self._game, 0, 0.0)
+
+    def step(self, actions: Arrays, rewards: Arrays) -> Ending:
+        action = int(actions["action",])
+        reward, ending = self._game.step(action)
+        rewards["reward",][...] += reward
+        self._game_reward += reward
+        if self._game.frame.step == self._options.max_frames:
+            ending = Ending(ending | Ending.TRUNCATED)  # The recorder must know of it too.
+        if self._recording is not None:
+            self._recording.add(self._game, action, reward)
+            if ending:
+                self._recording.save(ending)
+        return ending
+
+    def observe(self, out: Arrays) -> None:
+        frame, player = self._game.frame, self._game.player
+        picture = self._paint(frame, self._options.size)
+        if self._options.grayscale:
+            picture = np.asarray(Image.fromarray(picture).convert("L"))[..., None]
+        self._push(out["pixels",], picture)
+        out["inventory",][:] = list(player.inventory.values())
+        out["achievements",][:] = list(player.achievements.values())
+        out["game_reward",][...] = self._game_reward
+        if self._options.language:
+            out[captions.SCENE][:] = captions.encode(frame.cells, self._game.faced(), frame.asleep)
+        self._fresh, self._game_reward = False, 0.0
+
+    def _push(self, stack: np.ndarray, picture: np.ndarray) -> None:
+        channels = picture.shape[-1]
+        if self._fresh or self._options.frame_stack == 1:
+            stack[:] = np.tile(picture, self._options.frame_stack)
+        else:
+            flat = stack.reshape(-1)
+            flat[:-channels] = flat[channels:]  # One move shifts every pixel's history.
+            stack[..., -channels:] = picture
+
+    def _paint(self, frame: Frame, size: tuple[int, int]) -> np.ndarray:
+        if size not in self._painters:
+            if len(self._painters) == 4:
+                self._painters.popitem()
+            self._painters[size] = Painter(self.env, *size)
+        return self._painters[size].paint(frame)
+
+    def render(self, size: tuple[int, int]) -> np.ndarray:
+        return self._paint(self._game.frame, size)
