@@ -1,0 +1,76 @@
+-- The level that the engine runs. It loads our Lua, then the real level, and
+-- stands between that level and the engine. engine.py is the other side.
+
+local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
+-- Not the working directory: a stray components.lua there would change the game.
+package.path = here .. '/?.lua;' .. package.path:gsub('^%./%?%.lua;', '')
+
+pairs = require 'ext.ordered_pairs'
+local guard = require 'ext.guard'
+local messages = require 'ext.messages'
+local scene = require 'ext.scene'
+local withoutGil = require 'ext.without_gil'
+
+local api, level, specs = {}, nil, {}
+
+local function loadLevel(kwargs)
+  package.path = kwargs.searchPath .. ';' .. package.path
+  local tuned = kwargs.tuning ~= '' and jit and require 'ext.tuned'
+  if tuned then tuned.beforeLevel() end
+  level = assert(loadfile(kwargs.script))(kwargs.script)
+  if type(level) == 'function' then level = level(kwargs.subLevel) end
+  if tuned then tuned.afterLevel(kwargs.tuning) end
+  if kwargs.census == 'true' then require 'ext.census' end
+
+  local settings, order = {env_seed = kwargs.seed}, {}
+  for key, value in kwargs.settings:gmatch('([^\31]*)\31([^\30]*)\30') do
+    settings[key], order[#order + 1] = value, key
+  end
+  if tuned then tuned.expectSettings(settings, order) end
+  level:init(settings)
+
+  for i, spec in ipairs(level:observationSpec()) do
+    specs[i] = {
+        name = spec.name, type = spec.type, shape = spec.shape,
+        read = guard.observation(spec, function() return level:observation(i) end),
+    }
+  end
+  for _, spec in ipairs(scene.observations(specs)) do
+    spec.read = guard.observation(spec, spec.read)
+    specs[#specs + 1] = spec
+  end
+  specs[#specs + 1] = {name = 'EXT.MESSAGES', type = 'String', read = messages.drain}
+  specs[#specs + 1] = {name = 'EXT.FAULT', type = 'String', read = guard.fault}
+  api.discreteActions = guard.wrap(function(_, actions) level:discreteActions(actions) end)
+  api.afterStart = tuned and tuned.afterStart
+end
+
+function api:init(kwargs)
+  withoutGil.configure(kwargs.releaseGil, kwargs.acquireGil)
+  withoutGil.call(loadLevel, kwargs)
+end
+
+function api:observationSpec() return specs end
+
+function api:observation(index) return specs[index].read() end
+
+function api:discreteActionSpec() return level:discreteActionSpec() end
+
+function api:start(episode, seed)
+  -- A census world only has to make its observations readable.
+  if episode < 0 then return end
+  withoutGil.call(function()
+    level:start(episode, seed)
+    guard.check()
+    if api.afterStart then api.afterStart() end
+  end)
+end
+
+-- The engine's reward is unused in Melting Pot, so it counts waiting messages.
+function api:advance(frame)
+  local running = level:advance(frame)
+  guard.check()
+  return running, messages.count()
+end
+
+return api

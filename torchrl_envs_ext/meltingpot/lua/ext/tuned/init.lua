@@ -1,0 +1,2 @@
+local function nothing() end
+return {beforeLevel=nothing, afterLevel=nothing, expectSettings=nothing}

@@ -1,0 +1,121 @@
+"""Remembers how each stack of sprites looks from each point of view.
+
+A game shows only some hundreds of distinct tiles, so each is blended once, and
+a picture is then a gather. All games with the same sprites share one palette.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+
+import numpy as np
+
+from torchrl_envs_ext.meltingpot.scene import Sprites, View, Views
+from torchrl_envs_ext.meltingpot.stacks import Redactor, composite
+
+OUT_OF_BOUNDS, OUT_OF_VIEW = 0, 1
+"""Stack numbers for the cells that are not on the grid."""
+
+
+def _grown(array: np.ndarray, length: int, fill: int) -> np.ndarray:
+    if length <= len(array):
+        return array
+    bigger = np.full((2 * length, *array.shape[1:]), fill, array.dtype)
+    bigger[: len(array)] = array
+    return bigger
+
+
+class Palette:
+    """Maps (stack, variant) to an entry. A variant is a sprite map and an orientation.
+
+    Attributes:
+        rows: Entry e's rows of pixels, at `e * height` and onwards.
+        tiles: Entry e's tile ids, at `e * height`, so that one index serves both.
+    """
+
+    def __init__(self, sprites: Sprites, views: Views, redactor: Redactor | None) -> None:
+        self.sprites, self.views, self._redactor = sprites, views, redactor
+        self._maps = sorted({view.sprite_map for view in views.by_name.values() if view})
+        self._variants = 4 * len(self._maps)
+        self._lock = threading.Lock()
+        self._stacks: list[bytes] = [b"", b""]
+        self._stack_keys: dict[bytes, int] = {}
+        self._entries: dict[tuple[int, ...], int] = {}
+        self._table = np.full(64 * self._variants, -1, np.intp)
+        self._alpha_range = [(a.min(), a.max()) for a in sprites.images[..., 3]]
+        self.rows = np.zeros((0, sprites.size[1] * 3), np.uint8)
+        atlas = redactor.atlas if redactor else None
+        self.tiles = np.zeros((0, atlas.depth), atlas.dtype) if atlas else np.zeros((0, 0))
+
+    def key(self, stack: int) -> int:
+        """Returns a stack's key; adding a variant to it gives an index for `entries`."""
+        return stack * self._variants
+
+    def variant(self, view: View) -> int:
+        """Returns the variant of a view that faces north."""
+        return 4 * self._maps.index(view.sprite_map)
+
+    def keys(self, stacks: list[bytes]) -> list[int]:
+        """Returns the key of each cell, given as the bytes of its layers."""
+        try:
+            return list(map(self._stack_keys.__getitem__, stacks))
+        except KeyError:
+            with self._lock:
+                for stack in stacks:
+                    if stack not in self._stack_keys:
+                        self._stacks.append(stack)
+                        self._table = _grown(self._table, self.key(len(self._stacks)), -1)
+                        self._stack_keys[stack] = self.key(len(self._stacks) - 1)
+            return self.keys(stacks)
+
+    def entries(self, indices: np.ndarray) -> np.ndarray:
+        """Returns where each key-plus-variant starts in `rows` and `tiles`."""
+        entries = self._table.take(indices)
+        if entries.min() >= 0:
+            return entries
+        with self._lock:
+            for index in np.unique(indices[entries < 0]).tolist():
+                self._table[index] = self._entry(self._slots(*divmod(index, self._variants)))
+        return self._table.take(indices)
+
+    def _slots(self, stack: int, variant: int) -> tuple[int, ...]:
+        """Returns the slots of a stack's sprites, mapped and turned, from the top opaque one."""
+        sprites, (mapping, facing) = self.sprites, divmod(variant, 4)
+        if stack == OUT_OF_BOUNDS:
+            seen = [(sprites.out_of_bounds, facing)] * self.views.layers
+        elif stack == OUT_OF_VIEW:
+            seen = [(sprites.out_of_view, 0)] * self.views.layers
+        else:
+            raw = np.frombuffer(self._stacks[stack], np.int32).tolist()
+            seen = [(sprites.slots[s][:-2], (s - 1 - facing) % 4) for s in raw if s]
+        renamed, slots = dict(self._maps[mapping]), list[int]()
+        for name, turn in seen:
+            slot = sprites.first_slot[renamed.get(name, name)] + turn
+            least, most = self._alpha_range[slot]
+            if least == 255:
+                slots.clear()
+            if most:
+                slots.append(slot)
+        return tuple(slots)
+
+    def _entry(self, slots: tuple[int, ...]) -> int:
+        if slots not in self._entries:
+            height = self.sprites.size[0]
+            start, images = len(self._entries) * height, self.sprites.images[list(slots)]
+            self.rows = _grown(self.rows, start + height, 0)
+            picture = composite(images, self.sprites.size)
+            self.rows[start : start + height] = picture.reshape(height, -1)
+            if self._redactor:
+                self.tiles = _grown(self.tiles, start + height, 0)
+                self.tiles[start] = self._redactor.ids(images)
+            self._entries[slots] = start
+        return self._entries[slots]
+
+
+@functools.lru_cache(maxsize=32)
+def shared_palette(
+    sprites: bytes, pixels: bytes, views: bytes, redactor: Redactor | None
+) -> Palette:
+    """Returns the palette for what a world's EXT observations describe."""
+    return Palette(Sprites(sprites, pixels), Views(views), redactor)

@@ -1,0 +1,119 @@
+"""What all Melting Pot envs share: players, groups, and where their arrays go."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torchrl.envs.utils import MarlGroupMapType
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.compat import classproperty
+from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.core.specs import Route
+from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.game import ACTION, REWARD, WORLD
+from torchrl_envs_ext.protocol import Layout
+
+GroupMap = MarlGroupMapType | Mapping[str, Sequence[str]] | str | None
+_ROOT_KEYS = ("RGB", "TILES", "done", "terminated", "truncated", "next", "_reset", "_step")
+
+
+class PlayersEnv(SimulatorEnv):
+    """An env whose simulator has the keys of `Game`.
+
+    Attributes:
+        agent_names: "player_0", "player_1", and so on.
+        agent_names_to_indices_map: Each name's index.
+        group_map: Each group's player names.
+        roles: Each player's role, where known.
+    """
+
+    git_url = "https://github.com/google-deepmind/meltingpot"
+    libname = "meltingpot"
+    group_map: Any
+    roles: tuple[str, ...] | None = None
+
+    @classproperty
+    def available_envs(cls) -> list[str]:
+        return catalogue.substrates()
+
+    def _routes(self, layout: Layout) -> tuple[list[Route], list[Route], list[Route]]:
+        self.agent_names = [f"player_{i}" for i in range(layout.actions[ACTION].shape[0])]
+        self.agent_names_to_indices_map = {name: i for i, name in enumerate(self.agent_names)}
+        shared = [Route(key, key[1:]) for key in layout.observations if key[0] == WORLD]
+        taken = {*_ROOT_KEYS, *(route.key[0] for route in shared)}
+        self.group_map = _resolve_groups(self.group_map, self.agent_names, self.roles, taken)
+        groups = {
+            group: tuple(self.agent_names_to_indices_map[name] for name in names)
+            for group, names in self.group_map.items()
+        }
+        own = [key for key in layout.observations if key[0] != WORLD]
+        observations, actions, rewards = (
+            [
+                Route(key, (group, *key), players)
+                for group, players in groups.items()
+                for key in keys
+            ]
+            for keys in (own, [ACTION], [REWARD])
+        )
+        return [*observations, *shared], actions, rewards
+
+    @property
+    def num_cycles(self) -> Any:
+        """The frames played in the current episode; a list for a batch."""
+        return self._per_row(self._arrays.frames.tolist())
+
+    def render(self, player: int | str | None = None) -> torch.Tensor:
+        """Returns the world's picture, or one player's: uint8 `(*batch, H, W, 3)`, on the CPU."""
+        if isinstance(player, str):
+            player = self.agent_names.index(_checks.one_of("player", player, self.agent_names))
+        elif player is not None:
+            player = _checks.integer("player", player, minimum=0)
+            if player >= len(self.agent_names):
+                raise ValueError(f"player must be below {len(self.agent_names)}, got {player}.")
+        return self._pictures("picture", player)
+
+    def get_rgb_image(self) -> torch.Tensor:
+        """Returns the world's picture, like `render()`."""
+        return self.render()
+
+
+def _resolve_groups(
+    given: GroupMap, names: list[str], roles: Sequence[str] | None, taken: set[str]
+) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    if given is None or isinstance(given, MarlGroupMapType):
+        groups = (given or MarlGroupMapType.ALL_IN_ONE_GROUP).get_group_map(list(names))
+    elif given == "roles":
+        if roles is None:
+            raise ValueError(
+                'group_map="roles" needs the roles, which a built substrate does not tell. '
+                "Pass them as `roles`, or use MeltingpotEnv."
+            )
+        for name, role in zip(names, roles, strict=True):
+            groups.setdefault(role, []).append(name)
+    elif isinstance(given, Mapping) and not any(isinstance(v, str) for v in given.values()):
+        groups = {group: list(members) for group, members in given.items()}
+    else:
+        raise ValueError(
+            'group_map must be a MarlGroupMapType, "roles", or a dict from group names to lists '
+            f"of player names; got {given!r}."
+        )
+    for group, members in groups.items():
+        if not isinstance(group, str) or not group or group in taken:
+            raise ValueError(
+                f"A group cannot be named {group!r}: group names are strings, and the root keys "
+                f"{sorted(taken)} are taken. Rename it in group_map."
+            )
+        if not members:
+            raise ValueError(f"The group {group!r} in group_map has no players.")
+    listed = [_checks.one_of("player in group_map:", m, names) for v in groups.values() for m in v]
+    for name in names:
+        if listed.count(name) != 1:
+            raise ValueError(
+                f"group_map lists {name} {listed.count(name)} times; each player must be in "
+                "exactly one group."
+            )
+    return groups
