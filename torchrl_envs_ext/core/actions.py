@@ -14,6 +14,14 @@ from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.protocol import Arrays, Field, Key
 
 
+def _integer_range(field: Field) -> tuple[Any, Any]:
+    if field.low is not None:
+        return field.low, field.high
+    if np.dtype(field.dtype).kind == "b":
+        return 0, 1
+    return np.iinfo(field.dtype).min, np.iinfo(field.dtype).max
+
+
 class _Action:
     """One action key."""
 
@@ -22,6 +30,7 @@ class _Action:
         self.name = route.key if len(route.key) > 1 else route.key[0]
         self.text = np.dtype(field.dtype).hasobject
         self._integers = np.dtype(field.dtype).kind in "iub"
+        self._range = _integer_range(field) if self._integers else None
         self._one_hot = one_hot and field.choices is not None
         self._shape = (*route.lead(batch), *self._field.shape)
         self._rows_shape = (*route.lead([batch.numel()]), *self._field.shape)
@@ -48,12 +57,16 @@ class _Action:
         if choices is not None:
             bad = (value < 0) | (value >= choices)
             self._refuse(bad, value, active, f"an integer from 0 to {choices - 1}")
-        elif not self._integers:
+        elif self._range is None:
+            if value.dtype != self._field.dtype:
+                with np.errstate(over="ignore"):
+                    value = value.astype(self._field.dtype)
             self._refuse(~np.isfinite(value), value, active, "a finite number")
-        elif self._field.low is not None:
-            low, high = self._field.low, self._field.high
+        else:
+            low, high = self._range
             bad = (value < low) | (value > high)
-            self._refuse(bad, value, active, f"an integer from {low} to {high}")
+            if bad.any():  # Formatting arrays is slow.
+                self._refuse(bad, value, active, f"an integer from {low} to {high}")
         return value
 
     def _check_shape(self, value: np.ndarray, shape: tuple[int, ...]) -> None:

@@ -88,10 +88,12 @@ def load_collector_state_dict(collector: Collector, state: Mapping[str, Any]) ->
         raise ValueError("The saved env had other transforms. Build the collector as it was.")
     before = _snapshot(collector, transforms)
     carried = set(compat.collector_carrier(collector).keys(True, True))
+    env_before = env.state_dict()
+    env.load_state_dict(state["env"])
     try:
         _apply(collector, transforms, state)
-        env.load_state_dict(state["env"])
     except Exception:
+        env.load_state_dict(env_before)
         _apply(collector, transforms, before)
         compat.collector_carrier(collector).select(*carried, inplace=True)
         raise

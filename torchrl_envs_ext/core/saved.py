@@ -117,6 +117,8 @@ def unpack(state: Any, identity: Mapping[str, Any], fields: Mapping[Key, Field])
     for name, kind in {**kinds, "seeded": object}.items():
         if name not in state or not isinstance(state[name], kind):
             raise ValueError(f"The state is damaged: {name!r} is missing or has the wrong type.")
+    if state["actions"].dtype != torch.uint8:
+        raise ValueError("The state is damaged: 'actions' has the wrong dtype.")
     _check_identity(plain(state["identity"]), plain(identity))
     if state["checksum"].tolist() != _checksum(state["rows"], state["actions"]).tolist():
         raise ValueError("The state is damaged: its checksum does not match.")

@@ -41,14 +41,31 @@ class Route:
         return (*batch, len(self.players)) if self.players is not None else (*batch,)
 
 
-class HalfOpen(BoundedContinuous):
-    """A `Bounded` with some infinite bounds, whose samples are finite and not NaN."""
+class _KeepsClass(type(Bounded)):  # type: ignore[misc]
+    """`Bounded`'s metaclass turns each instance into one of TorchRL's own classes."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        spec = super().__call__(*args, **kwargs)
+        if spec.dtype.is_floating_point:
+            spec.__class__ = cls
+        return spec
+
+
+class HalfOpen(BoundedContinuous, metaclass=_KeepsClass):
+    """A `Bounded` of infinite width somewhere, whose samples are finite and not NaN."""
+
+    def to(self, dest: Any) -> TensorSpec:
+        spec = super().to(dest)
+        if spec.dtype.is_floating_point:
+            spec.__class__ = HalfOpen
+        return spec
 
     def rand(self, shape: Any = None) -> torch.Tensor:
         low, high = self.space.low, self.space.high
         size = (*(shape or ()), *self.shape)
         normal = torch.randn(size, dtype=self.dtype, device=self.device)
-        between = low + torch.rand_like(normal) * (high - low)
+        share = torch.rand_like(normal)
+        between = low * (1 - share) + high * share  # high - low may overflow.
         above = torch.where(high.isfinite(), between, low + normal.abs())
         below = torch.where(high.isfinite(), high - normal.abs(), normal)
         return torch.where(low.isfinite(), above, below).clamp(low, high)
@@ -85,7 +102,7 @@ def field_spec(
         torch.from_numpy(np.array(bound, field.dtype)).to(dtype).expand(shape).clone()
         for bound in (field.low, field.high)
     )
-    finite = bool(low.isfinite().all() and high.isfinite().all())
+    finite = not dtype.is_floating_point or bool((high - low).isfinite().all())
     kind = Bounded if finite else HalfOpen
     return kind(low=low, high=high, shape=shape, dtype=dtype, device=device)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchrl_envs_ext.core.env import SimulatorEnv
@@ -44,6 +44,8 @@ class DMEnvWrapper(_DMBase):
     """
 
     def __init__(self, env: Any, *, categorical_actions: bool = True, **kwargs: Any) -> None:
+        if callable(env) and (isinstance(env, type) or not hasattr(env, "step")):
+            raise TypeError("DMEnvWrapper takes a built environment. Use DMEnv(factory) instead.")
         if kwargs.get("num_envs") is not None or kwargs.get("num_workers"):
             raise ValueError("One environment cannot be batched. Use DMEnv(factory, num_envs=N).")
         factory = functools.partial(DMSimulator, lambda: env, keep_generator=True)
@@ -71,4 +73,11 @@ class DMEnv(_DMBase):
                 "For an environment that is already built, use DMEnvWrapper."
             )
         super().__init__(functools.partial(DMSimulator, factory), **kwargs)
+        self._follow_simulator()
+
+    def _follow_simulator(self) -> None:
         self._env = getattr(self._local_simulator, "env", None)
+
+    def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
+        super()._reset_rows(rows, options)
+        self._follow_simulator()  # A factory that takes a seed has built a new environment.

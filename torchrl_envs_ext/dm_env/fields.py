@@ -23,6 +23,9 @@ _INT64_MAX = np.iinfo(np.int64).max
 def children(nest: Any) -> list[tuple[str, Any, Any]]:
     """Returns the name, index and value of each entry of a mapping, tuple or list."""
     if isinstance(nest, Mapping):
+        texts = [str(key) for key in nest]
+        if len(set(texts)) < len(texts):
+            raise ValueError(f"The keys {list(nest)} are not distinct as text. Rename one.")
         return [(str(key), key, value) for key, value in nest.items()]
     if isinstance(nest, tuple | list):
         names = getattr(nest, "_fields", None) or range(len(nest))
@@ -67,10 +70,18 @@ def to_field(spec: specs.Array) -> Field:
     if isinstance(spec, specs.BoundedArray):
         low, high = spec.minimum, spec.maximum
         if dtype == np.uint64:
-            high = np.minimum(high, _INT64_MAX)
+            high = np.minimum(high, np.uint64(_INT64_MAX))
         if not (np.isneginf(low).all() and np.isposinf(high).all()):
             return Field(shape, stored, low, high)
     return Field(shape, stored)
+
+
+def to_action_field(spec: specs.Array) -> Field:
+    """Like `to_field`, but a widened integer keeps its own range, so that none wraps round."""
+    field = to_field(spec)
+    if spec.dtype.kind == "u" and spec.dtype.itemsize > 1 and type(spec) is specs.Array:
+        return Field(field.shape, field.dtype, 0, min(np.iinfo(spec.dtype).max, _INT64_MAX))
+    return field
 
 
 def store(value: Any, spec: specs.Array, out: np.ndarray, key: Key) -> None:
@@ -82,7 +93,7 @@ def store(value: Any, spec: specs.Array, out: np.ndarray, key: Key) -> None:
         raise ValueError(f"{key} has shape {value.shape}, but its spec says {spec.shape}.")
     if spec.dtype.kind == "c":
         value = np.stack([value.real, value.imag], axis=-1)
-    elif spec.dtype == np.uint64 and (value > _INT64_MAX).any():
+    elif spec.dtype.char in "LQ" and (value > _INT64_MAX).any():
         raise OverflowError(f"{key} holds a uint64 value that does not fit torch's int64.")
     np.copyto(out, value.reshape(out.shape), casting="unsafe")
 

@@ -13,7 +13,7 @@ import numpy as np
 from torchrl_envs_ext.dm_env import fields
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Key, Layout, Simulator
 
-_RESERVED = frozenset({"action", "reward", "done", "terminated", "truncated", "next"})
+_RESERVED = frozenset({"action", "reward", "done", "terminated", "truncated", "next", "collector"})
 # Where dm_control tasks and bsuite environments keep their generators.
 _GENERATORS = (("task", "random"), ("random_state",), ("_rng",), ("raw_env", "_rng"))
 
@@ -63,6 +63,7 @@ class DMSimulator(Simulator):
         self._paid = list(fields.leaves(self.env.reward_spec(), ("reward",)))
         if clash := _RESERVED & {key[0] for key, _, _ in self._observed}:
             # TorchRL owns these names at the root.
+            clash |= {"observation"}
             self._observed = [
                 (("observation", *key) if key[0] in clash else key, path, spec)
                 for key, path, spec in self._observed
@@ -70,9 +71,10 @@ class DMSimulator(Simulator):
 
     def layout(self) -> Layout:
         acted = fields.leaves(self._action_spec, ("action",))
-        observations, actions, rewards = (
+        actions = {key: fields.to_action_field(spec) for key, _, spec in acted}
+        observations, rewards = (
             {key: fields.to_field(spec) for key, _, spec in group}
-            for group in (self._observed, acted, self._paid)
+            for group in (self._observed, self._paid)
         )
         return Layout(observations, actions, rewards, {"seedable": self._seedable()})
 
