@@ -48,6 +48,9 @@ class Family:
 
 
 SIMULATORS = {
+    "brax": Family(
+        "BraxEnv", "brax", extra="brax", games="brax.library:names", incumbent="BraxEnv"
+    ),
     "crafter": Family("CrafterEnv", "crafter", extra="crafter"),
     "meltingpot": Family(
         "MeltingpotEnv",

@@ -1,0 +1,1 @@
+"""Brax, batched and compiled in JAX."""

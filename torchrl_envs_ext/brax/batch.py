@@ -1,0 +1,103 @@
+"""The state of every row, and what each `autoreset` mode does with an ended one."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from torchrl_envs_ext.brax.programs import Packed, Programs
+from torchrl_envs_ext.core.streams import Streams
+from torchrl_envs_ext.protocol import Episode
+
+
+class BraxBatch(Streams):
+    """Keeps the physics in JAX, and on the host only what decides the masks."""
+
+    def __init__(
+        self,
+        programs: Programs,
+        size: int,
+        seed: int | None,
+        autoreset: str,
+        rules: tuple[int, float],
+        device: Any,
+    ) -> None:
+        super().__init__(size, seed)
+        self.programs, self._mode, self._device = programs, autoreset, device
+        limit, discount = rules
+        self._rules = jax.device_put(
+            (np.int32(min(limit, 2**31 - 1)), np.asarray(discount, programs.float_dtype)), device
+        )
+        self.pid = os.getpid()
+        self.rows: Any = None
+        self._starts: Any = None
+        self._drawn: list[Episode | None] = [None] * size
+        """The episode whose first state each row of `_starts` holds."""
+        self.started = np.zeros(size, np.bool_)
+        self._ended = np.zeros(size, np.bool_)
+
+    def reset(self, mask: np.ndarray | None) -> Packed:
+        """Starts every row afresh, or serves a mask as the mode says."""
+        if mask is None:
+            return self._restart(np.ones(self.size, np.bool_), repeat=False)
+        if self._mode in ("envpool", "disabled"):
+            # Collectors send a mask whenever a row ends. It must not overrule the mode.
+            mask = mask.copy()
+            for row in np.flatnonzero(mask & self._ended).tolist():
+                mask[row] = self._reseeded(row)
+        return self._restart(mask, repeat=self._mode == "fast")
+
+    def _reseeded(self, row: int) -> bool:
+        return self.upcoming[row].index == 0
+
+    def _restart(self, mask: np.ndarray, *, repeat: bool) -> Packed:
+        wanted = {
+            row: self.episodes[row] if repeat and not self._reseeded(row) else self.upcoming[row]
+            for row in np.flatnonzero(mask).tolist()
+        }
+        if self._starts is None or any(self._drawn[row] != e for row, e in wanted.items()):
+            self._draw(wanted)
+        rows = self._starts if self.rows is None else self.rows
+        self.rows, packed = self.programs.restart(rows, self._starts, mask)
+        for row, episode in wanted.items():
+            self.episodes[row] = episode
+            if episode is self.upcoming[row]:
+                self.upcoming[row] = self.upcoming[row].next()
+        self.started |= mask
+        self._ended &= ~mask
+        return packed
+
+    def _draw(self, wanted: dict[int, Any]) -> None:
+        """Computes the wanted first states and, for the same cost, each other row's next one."""
+        repeats = self._mode == "fast"
+        episodes = [
+            wanted.get(row) or (repeats and self.episodes[row]) or self.upcoming[row]
+            for row in range(self.size)
+        ]
+        seeds = np.array([episode.seed for episode in episodes], np.uint32)
+        self._starts = self.programs.draw(jax.device_put(seeds, self._device))
+        self._drawn = list(episodes)
+
+    def moving(self, mask: np.ndarray) -> np.ndarray:
+        """Returns the rows of `mask` whose actions the next step will use."""
+        if (unstarted := mask & ~self.started).any():
+            who = f"Row {unstarted.argmax()} of the env" if self.size > 1 else "The env"
+            raise RuntimeError(f"{who} has not been reset. Call reset() before step().")
+        return mask & ~self._ended if self._mode in ("envpool", "disabled") else mask
+
+    def step(self, actions: Any, mask: np.ndarray) -> Packed:
+        moving, due = self.moving(mask), mask & self._ended
+        if self._mode != "disabled" and due.any():
+            self._restart(due, repeat=self._mode == "fast")
+        self.rows, packed = self.programs.step(self.rows, actions, moving, self._rules)
+        self._ended = np.asarray(self.rows.terminated) | np.asarray(self.rows.truncated)
+        return packed
+
+    def observe(self) -> Packed:
+        return self.programs.restart(self.rows, self._starts, np.zeros(self.size, np.bool_))[1]
+
+    def close(self) -> None:
+        self.rows = self._starts = None

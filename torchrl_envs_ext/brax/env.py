@@ -1,0 +1,83 @@
+"""The TorchRL envs for Brax."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+from torchrl_envs_ext.brax import library
+from torchrl_envs_ext.brax.base import BraxBase
+from torchrl_envs_ext.core.compat import classproperty
+
+__all__ = ["BraxEnv", "BraxWrapper"]
+
+_OURS = frozenset(inspect.getfullargspec(BraxBase.__init__).kwonlyargs)
+
+
+class BraxWrapper(BraxBase):
+    """Wraps a `brax.envs.Env` that you built, and batches it if given `num_envs`.
+
+    The wrappers that `brax.envs.create` adds are taken off. Their batch size, episode
+    length and action repeat become the defaults of `num_envs`, `episode_length` and
+    `frame_skip`.
+
+    Args:
+        env: The environment. Unknown attributes are forwarded to it.
+        **kwargs: The arguments of `BraxEnv`, but for `backend` and Brax's own.
+    """
+
+    def __init__(self, env: Any, **kwargs: Any) -> None:
+        bare, settings = library.unwrap(env)
+        super().__init__(functools.partial(library.compile_env, bare), **settings | kwargs)
+
+
+class BraxEnv(BraxBase):
+    """Builds a Brax env by name, and steps all its rows in one compiled call.
+
+    Args:
+        name: One of `BraxEnv.available_envs`.
+        num_envs: If given, the batch size is `(num_envs,)`.
+        episode_length: Truncates an episode after this many frames; None never does.
+            `max_steps`, the other envs' name for it, takes its place if given.
+        backend: "generalized", "positional", "spring" or "mjx"; None is the env's own.
+        autoreset: What follows an episode's end. "normal": a fresh random start. "fast":
+            the row's first state again. "envpool": a fresh start that takes the following
+            step. "disabled": the row stays frozen until a reset with no mask.
+        discount: Discounts the rewards that "episode_return" sums.
+        **kwargs: `seed`, `device`, `frame_skip`, `truncate`, `float_dtype`, and
+            `action_bounds=(low, high)` in place of the actuators' ranges. The rest go to
+            Brax's constructor.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        num_envs: int | None = None,
+        episode_length: int | None = 1000,
+        backend: str | None = None,
+        autoreset: str = "normal",
+        discount: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        options = {key: kwargs.pop(key) for key in sorted(kwargs.keys() - _OURS)}
+        if backend is not None:
+            options["backend"] = backend
+        super().__init__(
+            functools.partial(library.build, name, options=options),
+            num_envs=num_envs,
+            episode_length=episode_length,
+            autoreset=autoreset,
+            discount=discount,
+            **kwargs,
+        )
+        self.name = name
+
+    @classproperty
+    def available_envs(cls) -> list[str]:
+        """The registered names; empty if Brax is not installed."""
+        try:
+            return library.names()
+        except ImportError:
+            return []
