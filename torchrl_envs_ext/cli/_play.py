@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -39,10 +39,10 @@ class RandomPlay:
 
     def _act(self, data: TensorDictBase) -> TensorDictBase:
         if self._film:
-            start = time.perf_counter()
+            start = perf_counter()
             picture = torch.as_tensor(self._env.render())
             self.pictures.append(picture.reshape(-1, *picture.shape[-3:])[0].clone())
-            self._seconds -= time.perf_counter() - start
+            self._seconds -= perf_counter() - start
         return data.update(self._actions.rand())
 
     def warm_up(self) -> None:
@@ -54,9 +54,9 @@ class RandomPlay:
         bar = tqdm(total=self._steps, desc=self._label, unit="step", leave=False, disable=None)
         with bar:
             for left in range(self._steps, 0, -self._length):
-                start = time.perf_counter()
+                start = perf_counter()
                 batch = next(self._batches)
-                self._seconds += time.perf_counter() - start
+                self._seconds += perf_counter() - start
                 self._played += batch.numel()
                 # A Collector tries its policy once before the first step.
                 self.pictures = self.pictures[-self._length :][:left]

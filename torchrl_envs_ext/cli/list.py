@@ -10,9 +10,8 @@ from typing import Any
 
 from torchrl_envs_ext._cache import FetchError
 from torchrl_envs_ext.cli import simulators
-from torchrl_envs_ext.cli._table import print_table
 
-_JSON_ONLY = ("simulator", "default_roles")
+_UNLISTED = ("name", "simulator", "default_roles")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,33 +26,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.name is None:
-        families = _usable_families()
+        games = _usable_games()
     elif args.name in simulators.SIMULATORS:
-        families = [simulators.games(args.name)]
+        games = simulators.games(args.name)
     else:
-        families = [[simulators.find(args.name)]]
-    tables = [[game.describe() for game in games] for games in families]
+        games = [simulators.find(args.name)]
+    entries = [game.describe() for game in games]
     if args.json:
-        print(json.dumps([facts for table in tables for facts in table], indent=2))
+        print(json.dumps(entries, indent=2))
     else:
-        for table in tables:
-            header = [key for key in {"name": None, **table[0]} if key not in _JSON_ONLY]
-            print_table(header, ([_cell(key, row.get(key)) for key in header] for row in table))
-            print()
-    return 0 if tables else 2
+        for facts in entries:
+            _print_entry(facts)
+    return 0 if entries else 2
 
 
-def _usable_families() -> list[list[simulators.Game]]:
-    families = []
+def _usable_games() -> list[simulators.Game]:
+    games = []
     for simulator in simulators.SIMULATORS:
         try:
-            families.append(simulators.games(simulator))
+            games += simulators.games(simulator)
         except (ImportError, FetchError) as error:
             print(f"Not listed: {simulator}. {error}", file=sys.stderr)
-    return families
+    return games
 
 
-def _cell(key: str, value: Any) -> str:
-    if not isinstance(value, Mapping | list | tuple):
-        return str(value)
-    return str(len(value)) if key == "actions" else ", ".join(map(str, value))
+def _print_entry(facts: dict[str, Any]) -> None:
+    print(facts["name"])
+    for key, value in facts.items():
+        if key not in _UNLISTED:
+            many = isinstance(value, Mapping | list | tuple)
+            print(f"  {key}: {', '.join(map(str, value)) if many else value}")
