@@ -48,9 +48,7 @@ class Family:
 
 
 SIMULATORS = {
-    "brax": Family(
-        "BraxEnv", "brax", extra="brax", games="brax.library:names", incumbent="BraxEnv"
-    ),
+    "brax": Family("BraxEnv", "brax", extra="brax", games="brax.library:names"),
     "crafter": Family("CrafterEnv", "crafter", extra="crafter"),
     "meltingpot": Family(
         "MeltingpotEnv",
