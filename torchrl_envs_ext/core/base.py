@@ -114,6 +114,10 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
             return super()._step_proc_data(next_tensordict_out)
         return next_tensordict_out  # Shapes and flags are complete by construction.
 
+    def _skip_tensordic(self, tensordict: TensorDictBase) -> TensorDictBase:
+        """TorchRL 0.11 calls this misspelt name when a "_step" mask holds no row."""
+        return self._skip_tensordict(tensordict)
+
     def _reseed_rows(self, seed: int, rows: Sequence[int]) -> None:
         """Applies `reset(seed=)`; the other rows keep their streams."""
         seed = _checks.integer("seed", seed, minimum=0)

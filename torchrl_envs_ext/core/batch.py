@@ -52,8 +52,6 @@ class Batch(Streams):
 
     def reset(self, rows: Sequence[int], options: Mapping[str, Any]) -> None:
         self._start("reset", {row: (self.upcoming[row], options) for row in rows})
-        for row in rows:
-            self.upcoming[row] = self.upcoming[row].next()
 
     def replay(self, logs: Mapping[int, tuple[Episode, Mapping[str, Any], Arrays]]) -> None:
         """Puts rows in the state that an episode, its options and its actions lead to."""
@@ -75,6 +73,8 @@ class Batch(Streams):
             for row in outcome.results:
                 self.episodes[row] = pending.pop(row)[0]
                 del self._blocked[row]
+                if method == "reset":  # Even if another row failed: no episode is played twice.
+                    self.upcoming[row] = self.upcoming[row].next()
             if not pending:
                 return
             error = outcome.failures[min(pending)]

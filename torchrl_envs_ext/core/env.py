@@ -16,6 +16,7 @@ from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
 from torchrl_envs_ext.core.batch import Batch
 from torchrl_envs_ext.core.outputs import Leaf, Outputs
 from torchrl_envs_ext.core.specs import Route, composite_spec
+from torchrl_envs_ext.pool.buffers import Buffers
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.rows import Rules
@@ -165,6 +166,13 @@ class SimulatorEnv(SeededEnv):
         return pool.rows[0].simulator if local else None
 
     @property
+    def seeds(self) -> list[int]:
+        """Each row's seed: a single env with that seed plays the same episodes."""
+        if not self.is_closed:
+            self._batch.adopt()
+        return super().seeds
+
+    @property
     def worker_pids(self) -> list[int]:
         """The process ids of the live workers."""
         return self._batch.pool.pids
@@ -239,3 +247,10 @@ class SimulatorEnv(SeededEnv):
         """Ends the workers and releases the simulators. Closing twice is harmless."""
         self.is_closed = True
         self._batch.pool.close()
+        self._release_buffers()
+
+    def _release_buffers(self) -> None:
+        """Drops every view of the buffers: shared memory is freed with the last one."""
+        shared, self._arrays = self._arrays, Buffers(self._layout, self._batch.size)
+        self._arrays.frames[:] = shared.frames
+        self._reset_outputs = self._step_outputs = Outputs([], self.batch_size)

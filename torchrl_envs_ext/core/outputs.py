@@ -40,8 +40,10 @@ class _Recycler:
             array = source.copy()
             if lent and len(lent) * source.nbytes > _RECYCLE_UP_TO_BYTES:
                 lent.popleft()
-            elif len(lent) > 1 and sys.getrefcount(lent[1]) == self._unreferenced:
-                lent.popleft()  # The user keeps this one: it must not block the queue.
+            elif lent and sys.getrefcount(lent[len(lent) // 2]) == self._unreferenced:
+                # Younger ones are free, so the user keeps these: they must not block the queue.
+                while sys.getrefcount(lent[0]) != self._unreferenced:
+                    lent.popleft()
         lent.append(array)
         return array
 

@@ -13,6 +13,7 @@ from tensordict import TensorDict
 from torchrl_envs_ext.core import saved
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.saved import SavedRow
+from torchrl_envs_ext.pool.buffers import Buffers
 from torchrl_envs_ext.protocol import Key
 
 
@@ -58,8 +59,13 @@ class ResumableEnv(SimulatorEnv):
     def _init_env(self) -> None:
         super()._init_env()
         if self.__dict__.get("_logged") is not self._arrays:
-            self._logged = self._arrays
+            self._logged: Buffers | None = self._arrays
             self._logs = [_Log(self._arrays.actions, row) for row in range(self._batch.size)]
+
+    def _release_buffers(self) -> None:
+        super()._release_buffers()
+        del self._logs[:]
+        self._logged = None
 
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
         for row in rows:
@@ -88,8 +94,7 @@ class ResumableEnv(SimulatorEnv):
 
     def state_dict(self) -> collections.OrderedDict[str, Any]:
         """Returns each row's seed, episode and actions so far, as tensors and plain values."""
-        if not self.is_closed:
-            self._ready("save")
+        self._ready("save the state")
         rows, seeded = self._saved_rows(), self._batch.seeded
         return saved.pack(rows, self._identity(), self._state_recipe(), seeded)
 

@@ -42,7 +42,9 @@ def download(tensors: Sequence[torch.Tensor]) -> list[np.ndarray]:
 
 
 def download_packed(tensors: Sequence[torch.Tensor]) -> list[np.ndarray]:
-    parts = [t.detach().flatten().contiguous().view(torch.uint8) for t in tensors]
+    flat = [t.detach().flatten().contiguous() for t in tensors]
+    # One element counts as contiguous with any stride, but `view` wants a stride of 1.
+    parts = [t.as_strided(t.shape, (1,)).view(torch.uint8) for t in flat]
     pieces = torch.cat(parts).cpu().split([len(part) for part in parts])
     return [
         piece.clone().view(tensor.dtype).reshape(tensor.shape).numpy()

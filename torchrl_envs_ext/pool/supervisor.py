@@ -50,7 +50,7 @@ class WorkerPool:
         self._timeout = timeout
         self._memory = buffers.open_shared_file()
         self._processes: list[Process] = []
-        self.close = weakref.finalize(self, _shut_down, self._processes, self._memory)
+        self._finalize = weakref.finalize(self, _shut_down, self._processes, self._memory)
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
             edges = [len(first) * i // workers for i in range(workers + 1)]
@@ -61,6 +61,10 @@ class WorkerPool:
             self.buffers = buffers.Buffers(self.layout, len(first), self._memory)
             self._bind(self._processes)
             undo.pop_all()
+
+    def close(self) -> None:
+        self._finalize()
+        self.__dict__.pop("buffers", None)
 
     @property
     def pids(self) -> list[int]:

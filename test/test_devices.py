@@ -1,0 +1,113 @@
+"""Devices. Without a GPU, "meta" shows where tensors go, and the CPU runs the packing."""
+
+import io
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from tensordict import TensorDict
+from torchrl.collectors import Collector
+from torchrl.envs import check_env_specs
+from toy_env import WalkEnv, act, play
+
+from torchrl_envs_ext import collector_state_dict, load_collector_state_dict, testing
+from torchrl_envs_ext.core import transfer
+from torchrl_envs_ext.testing import assert_same
+
+pytestmark = pytest.mark.oldest
+DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)]
+
+
+def awkward_arrays():
+    return [
+        np.array([True, False, True]),
+        np.arange(6.0).reshape(2, 3).T,
+        np.array(7, np.int64),
+        np.zeros((0, 2), np.float32),
+        np.arange(5, dtype=np.uint8)[::-1],
+        np.array([1.5], np.float16),
+        np.arange(6, dtype=np.int32).reshape(3, 2)[:1, 0],
+    ]
+
+
+def assert_equal_arrays(results, expected):
+    for result, array in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(result, array, strict=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_upload_makes_independent_copies(device):
+    arrays = awkward_arrays()
+    tensors = transfer.upload(arrays, torch.device(device))
+    for array in arrays:
+        array[...] = 0
+    assert {str(tensor.device) for tensor in tensors} == {device}
+    assert_equal_arrays([tensor.cpu().numpy() for tensor in tensors], awkward_arrays())
+    torch.save(tensors, io.BytesIO())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("download", [transfer.download, transfer.download_packed])
+def test_download(device, download):
+    tensors = [torch.tensor(array.copy(), device=device) for array in awkward_arrays()]
+    grid = torch.arange(6.0, device=device, requires_grad=True).reshape(2, 3)
+    tensors += [grid.T, grid[:1, 0], grid[0, :1].expand(2)]
+    assert_equal_arrays(download(tensors), [tensor.numpy(force=True) for tensor in tensors])
+
+
+def test_bfloat16_goes_both_ways(closing):
+    assert transfer.download([torch.tensor([1.5], dtype=torch.bfloat16)])[0].tolist() == [1.5]
+    env = closing(WalkEnv(float_dtype=torch.bfloat16))
+    assert env.reset()["position"].dtype == torch.bfloat16
+    check_env_specs(env)
+
+
+def test_to_moves_specs_and_outputs_in_mid_episode(closing):
+    env, twin = (closing(WalkEnv(seed=0, num_envs=2, num_workers=0)) for _ in range(2))
+    env.reset(), twin.reset()
+    assert env.to("meta") is env
+    assert env.action_spec.device.type == "meta"
+    assert {value.device.type for value in env.observe().values()} == {"meta"}
+    assert closing(pickle.loads(pickle.dumps(env))).device.type == "meta"
+    after = env.to("cpu").step(act(env, 1, 2))["next"]
+    assert after.device.type == "cpu"
+    assert_same(after, twin.step(act(twin, 1, 2))["next"])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_device_changes_no_value(closing, device):
+    batch = {"seed": 0, "picture": 2**20, "num_envs": 2, "num_workers": 0}
+    plain, built, moved = (closing(WalkEnv(device=d, **batch)) for d in (None, device, None))
+    expected = play(plain, plain.reset(), 12)
+    for env in (built, moved.to(device)):
+        data = play(env, env.reset(), 12)
+        assert {str(value.device) for value in data.values(True, True)} == {device}
+        assert_same(data, expected)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_actions_come_from_any_device(closing, device):
+    envs = [closing(WalkEnv(seed=0, device=d)) for d in ("cpu", device)]
+    results = []
+    for env, source in zip(envs, (device, "cpu"), strict=True):
+        env.reset()
+        results.append(env.step(TensorDict(action=torch.tensor([1, 2], device=source)))["next"])
+    assert_same(*results)
+
+
+@pytest.mark.cuda
+def test_an_env_on_a_gpu_conforms():
+    testing.check_env(lambda **kwargs: WalkEnv(device="cuda:0", **kwargs), 12)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_collector_on_a_device_resumes(closing, device):
+    first, second = (
+        Collector(closing(WalkEnv(device=device)), frames_per_batch=9) for _ in range(2)
+    )
+    first.next()
+    state = collector_state_dict(first)
+    expected = first.next().clone()
+    load_collector_state_dict(second, state)
+    assert_same(second.next(), expected)
