@@ -11,6 +11,9 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BenchmarkEnvWrapper": "driving.benchmark.env",
+    "BenchmarkReport": "driving.benchmark.report",
+    "BenchmarkSuite": "driving.benchmark.suite",
     "BraxEnv": "brax.env",
     "BraxWrapper": "brax.env",
     "CrafterEnv": "crafter.env",
@@ -18,8 +21,16 @@ _HOMES = {
     "CrafterWrapper": "crafter.env",
     "DMEnv": "dm_env.env",
     "DMEnvWrapper": "dm_env.env",
+    "DRIVING_OUTCOMES": "driving.outcomes",
+    "DriveEnv": "driving.gym.env",
+    "DriveEnvWrapper": "driving.gym.env",
+    "DrivingStep": "driving.metadrive.costs",
     "MeltingpotEnv": "meltingpot.env",
     "MeltingpotWrapper": "meltingpot.wrapper",
+    "MetaDriveEnv": "driving.metadrive.env",
+    "MetaDriveWrapper": "driving.metadrive.env",
+    "PlayerNetwork": "evaluation.network",
+    "PlayerPolicy": "evaluation.policy",
     "RenderTiles": "tiles.transforms",
     "TileEncoder": "tiles.encoder",
     "TileRenderer": "tiles.renderer",
@@ -28,6 +39,8 @@ _HOMES = {
     "collector_state_dict": "core.checkpoint",
     "crafter_score": "crafter.recorder",
     "load_collector_state_dict": "core.checkpoint",
+    "load_policy": "evaluation.checkpoint",
+    "save_policy": "evaluation.checkpoint",
     "to_torchrl_spec": "dm_env.specs",
     "write_video": "video",
 }

@@ -20,6 +20,7 @@ _COMMANDS = {
     "rollout": "play random actions through a Collector; print steps/s and returns",
     "check": "run the conformance suite on an environment",
     "bench": "measure an environment on this machine, beside TorchRL's own wrapper",
+    "drive": "run a MetaDrive benchmark suite with the rule-based driver; print its report",
     "doctor": "show what is installed, what is missing, and the command that mends it",
     "fetch": "download Melting Pot's files ahead of time",
 }

@@ -57,6 +57,7 @@ SIMULATORS = {
         describe="meltingpot.catalogue:describe",
         incumbent="MeltingpotEnv",
     ),
+    "metadrive": Family("MetaDriveEnv", "metadrive", extra="metadrive"),
 }
 
 _DEFAULT = "meltingpot"

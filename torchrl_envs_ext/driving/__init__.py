@@ -1,0 +1,1 @@
+"""Driving simulators, and benchmark suites for them."""

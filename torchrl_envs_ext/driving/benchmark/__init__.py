@@ -1,0 +1,1 @@
+"""Suites of driving episodes, and reports on how they ended."""

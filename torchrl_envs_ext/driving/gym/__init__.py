@@ -1,0 +1,1 @@
+"""Any Gym or Gymnasium driving env as a TorchRL env."""

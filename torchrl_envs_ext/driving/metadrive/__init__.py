@@ -1,0 +1,1 @@
+"""MetaDrive as a TorchRL env."""
