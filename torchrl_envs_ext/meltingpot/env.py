@@ -44,6 +44,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         world_rgb: Whether the world's picture is among the observations.
         observations: "rgb", or "tiles" for "TILES" keys in place of the "RGB" ones.
         permitted_only: Gives only the observations that evaluation will show.
+        events: Adds each player's counts of the step's events, under `(group, "events")`.
         prefetch: Whether a thread builds the next episode while this one plays.
             By default it does if the machine has more than one core.
         **kwargs: The arguments that all envs share: `seed`, `device`, `frame_skip`,
@@ -52,6 +53,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
 
     Attributes:
         action_names: What each action does.
+        substrate_name: The stock substrate's name; None for a config.
     """
 
     def __init__(
@@ -67,18 +69,21 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         world_rgb: bool = True,
         observations: str = "rgb",
         permitted_only: bool = False,
+        events: bool = False,
         prefetch: bool | None = None,
         **kwargs: Any,
     ) -> None:
         tiles = _checks.one_of("observations", observations, ("rgb", "tiles")) == "tiles"
         self._blueprint = blueprint = Blueprint(substrate, roles, prefab_overrides)
         self.group_map, self.roles = group_map, blueprint.roles
-        self.action_names = blueprint.action_names
+        self.action_names, self.substrate_name = blueprint.action_names, blueprint.name
         try:
             self._atlas = take_census(blueprint) if tiles else None
         except LuaError as error:
             raise explain_build_error(blueprint, error) from None
-        wanted = Wanted(self._atlas, world_rgb, PERMITTED_OBSERVATIONS if permitted_only else None)
+        only = PERMITTED_OBSERVATIONS if permitted_only else None
+        wanted = Wanted(self._atlas, world_rgb, only, events)
+        self._gathers_events = events
         prefetch = usable_cores() > 1 if prefetch is None else prefetch
         super().__init__(
             self._simulator_factory(functools.partial(Game, blueprint, wanted, prefetch)),
@@ -91,6 +96,15 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
     def _simulator_factory(self, make_game: Callable[[], Game]) -> Callable[[], Simulator]:
         """Lets a subclass put a simulator of its own around the game."""
         return make_game
+
+    def events(self) -> list[Any]:
+        """Returns the last step's raw events, as stock gives them; a list of those for a batch."""
+        self._require_episode("read events")
+        if self.frame_skip > 1 and not self._gathers_events:
+            raise RuntimeError(
+                "The events of skipped frames were not kept. Build the env with events=True."
+            )
+        return self._per_row(self._call("events"))
 
     @property
     def tuned(self) -> bool:

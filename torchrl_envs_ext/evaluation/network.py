@@ -1,0 +1,147 @@
+"""A network over what one Melting Pot player may see."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.env import PERMITTED_OBSERVATIONS
+from torchrl_envs_ext.tiles.encoder import TileEncoder
+from torchrl_envs_ext.tiles.renderer import TileRenderer
+
+__all__ = ["PlayerNetwork"]
+
+_PICTURES = {"rgb": "RGB", "tiles": "TILES"}
+_PATCH = 8  # The side of a stock sprite.
+
+
+class PlayerNetwork(nn.Module):
+    """Maps one player's observations to `outputs` numbers; all players share the weights.
+
+    It is called with one tensor for each of `observation_names`, with any leading
+    dimensions, and reads only what the evaluation protocol permits.
+
+    Args:
+        env: A Melting Pot env, on pixels or on tiles. It is not kept.
+        outputs: The size of the output; by default one logit for each action.
+        group: The group whose specs are read; by default the first.
+        hidden: The width of the two hidden layers.
+        channels: The 3x3 convolutions over the grid of cells. By default tiles get
+            none, and pixels one of 32 channels.
+        cell_features: The features of one cell: a tile's embedding, or the output of
+            an 8x8 convolution of stride 8.
+
+    Attributes:
+        config: Plain values that describe the architecture.
+        observation_names: The picture's name, then the vectors' names.
+        tile_renderer: What the tile ids mean; None for pixels.
+    """
+
+    tile_renderer: TileRenderer | None
+
+    def __init__(
+        self,
+        env: Any,
+        outputs: int | None = None,
+        *,
+        group: str | None = None,
+        hidden: int = 128,
+        channels: Sequence[int] | None = None,
+        cell_features: int = 16,
+    ) -> None:
+        super().__init__()
+        group = chosen_group(env, group)
+        specs, lead = env.observation_spec[group, "observation"], len(env.batch_size) + 1
+        shapes = {name: list(spec.shape[lead:]) for name, spec in specs.items()}
+        mode = "tiles" if "TILES" in shapes else "rgb"
+        picture = shapes.get(_PICTURES[mode], [])
+        if len(picture) != 3 or (mode == "rgb" and picture[-1] != 3):
+            raise ValueError(
+                f'The group {group!r} has no "TILES", and no "RGB" of shape (height, width, 3). '
+                "Pass the env without transforms of its pictures."
+            )
+        if channels is None:
+            channels = [] if mode == "tiles" else [32]
+        if outputs is None:
+            outputs = env.full_action_spec[group, "action"].space.n
+        vectors = sorted(PERMITTED_OBSERVATIONS.intersection(shapes) - {"RGB"})
+        config = {
+            "observations": mode,
+            "substrate": getattr(getattr(env, "base_env", env), "substrate_name", None),
+            "picture": picture,
+            "vectors": {name: shapes[name] for name in vectors},
+            "outputs": _checks.integer("outputs", outputs, minimum=1),
+            "hidden": _checks.integer("hidden", hidden, minimum=1),
+            "channels": [_checks.integer("Each of channels", c, minimum=1) for c in channels],
+            "cell_features": _checks.integer("cell_features", cell_features, minimum=1),
+        }
+        self._build(config, env.tile_renderer() if mode == "tiles" else None)
+        self.to(env.device)
+
+    @classmethod
+    def _from_config(cls, config: Mapping[str, Any], renderer: TileRenderer | None) -> Self:
+        network = cls.__new__(cls)
+        nn.Module.__init__(network)
+        network._build(dict(config), renderer)
+        return network
+
+    def _build(self, config: dict[str, Any], renderer: TileRenderer | None) -> None:
+        self.config = config
+        self.observation_names = (_PICTURES[config["observations"]], *config["vectors"])
+        # Not a submodule: losses and collectors would copy its sprites with every update.
+        vars(self)["tile_renderer"] = renderer
+        hidden, cell, channels = config["hidden"], config["cell_features"], config["channels"]
+        grid = config["picture"][:2]
+        self.torso: nn.Module = (
+            _PixelEncoder(grid, hidden, cell, channels)
+            if renderer is None
+            else TileEncoder(renderer, hidden, grid=grid, embedding_dim=cell, channels=channels)
+        )
+        width = hidden + sum(map(math.prod, config["vectors"].values()))
+        last = nn.Linear(hidden, config["outputs"])
+        with torch.no_grad():  # So that a new policy is close to uniform.
+            last.weight.mul_(0.1)
+            last.bias.zero_()
+        self.head = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), last)
+
+    def forward(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
+        if list(picture.shape[-3:]) != self.config["picture"]:
+            raise ValueError(
+                f"This network takes pictures of shape {tuple(self.config['picture'])}, got "
+                f"{tuple(picture.shape[-3:])}. Use it on the substrate that it was made for."
+            )
+        parts = [self.torso(picture)]
+        for vector, shape in zip(vectors, self.config["vectors"].values(), strict=True):
+            flat = vector.to(parts[0].dtype).reshape(*picture.shape[:-3], math.prod(shape))
+            parts.append(flat.sign() * flat.abs().log1p())  # Counts and rewards have no bound.
+        return self.head(torch.cat(parts, -1))
+
+
+class _PixelEncoder(nn.Module):
+    def __init__(self, size: Sequence[int], out: int, width: int, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, width, _PATCH, _PATCH), nn.ReLU())
+        for wider in channels:
+            self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
+            width = wider
+        self.linear = nn.Linear((size[0] // _PATCH) * (size[1] // _PATCH) * width, out)
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        if pixels.dtype != torch.uint8:
+            raise ValueError(f"Expected the env's own uint8 pixels, got {pixels.dtype}.")
+        flat = pixels.reshape(-1, *pixels.shape[-3:]).movedim(-1, 1).to(self.linear.weight.dtype)
+        features = self.linear(self.layers(flat / 127.5 - 1).flatten(1)).relu()
+        return features.reshape(*pixels.shape[:-3], self.linear.out_features)
+
+
+def chosen_group(env: Any, group: str | None) -> str:
+    """Returns `group` if the env has it, or the env's first group for None."""
+    groups = getattr(env, "group_map", None)
+    if not isinstance(groups, Mapping):
+        raise TypeError(f"Expected a Melting Pot env, got {type(env).__name__}.")
+    return next(iter(groups)) if group is None else _checks.one_of("group", group, groups)
