@@ -64,7 +64,7 @@ class World:
         dmlab2d = source.require_engine()
         root, runfiles = source.root(), Path(str(dmlab2d.__file__)).parents[1]
         script, argument, folders = _locate(settings, root, runfiles)
-        self.settings, self.seed = settings, seed
+        self.settings, self.seed, self.script = settings, seed, script
         self.tuning = tuning.tuning_for(root, script)
         arguments = {
             # The colon ends the name, in case the path has one of its own.

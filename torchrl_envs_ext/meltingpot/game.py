@@ -11,6 +11,7 @@ import numpy as np
 
 from torchrl_envs_ext.meltingpot.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.engine import LuaError, Prefetch, World
+from torchrl_envs_ext.meltingpot.events import Event, EventCounter, declared_events
 from torchrl_envs_ext.meltingpot.painter import Painter
 from torchrl_envs_ext.meltingpot.stacks import Redactor
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
@@ -36,6 +37,8 @@ class Wanted:
     world_rgb: bool = True
     only: Collection[str] | None = None
     """If given, the engine's other observations are left out."""
+    events: bool = False
+    """Whether each player's counts of the step's events are given too."""
 
 
 class Game(Simulator):
@@ -54,6 +57,7 @@ class Game(Simulator):
         self._spare: World | None = None
         self._prefetch: Prefetch | None = None
         self._layout: Layout | None = None
+        self._counter: EventCounter | None = None
 
     def expect(self, episode: Episode) -> None:
         self._expected = episode
@@ -119,6 +123,10 @@ class Game(Simulator):
             else:
                 self._plain[key] = names
             fields[key] = Field(shape if key[0] == WORLD else (players, *shape), dtype)
+        if wanted.events:
+            declared = declared_events(world.script, world.settings.text)
+            self._counter = EventCounter(declared, players)
+            fields |= self._counter.fields
         self._layout = Layout(
             fields,
             {ACTION: Field((players,), np.int64, choices=len(blueprint.action_set))},
@@ -139,6 +147,8 @@ class Game(Simulator):
         self._episode, self.frame = episode, 0
         self._painter = Painter(self.world, self._redactor)
         self._painted = -1
+        if self._counter:
+            self._counter.restart(self.world.lab.events())
         self.frame_rewards = self._read_rewards()
 
     def _read_rewards(self) -> np.ndarray:
@@ -152,6 +162,8 @@ class Game(Simulator):
         except LuaError as error:
             raise self._in_context(error) from None
         self.frame_rewards = self._read_rewards()
+        if self._counter:
+            self._counter.add(self.world.lab.events())
         total = rewards[REWARD]
         total += self.frame_rewards
         if self.frame == _PREFETCH_AT_FRAME and self._may_prefetch:
@@ -165,6 +177,8 @@ class Game(Simulator):
 
     def observe(self, out: Arrays) -> None:
         read = self.world.read
+        if self._counter:
+            self._counter.finish_step(out)
         try:
             out[COLLECTIVE_REWARD][...] = self.frame_rewards.sum()
             for key, names in self._plain.items():
@@ -189,9 +203,9 @@ class Game(Simulator):
         """Returns the engine's picture of the world, or of one player's view."""
         return self.world.read("WORLD.RGB" if player is None else f"{player + 1}.RGB")
 
-    def events(self) -> list[tuple[str, list[Any]]]:
-        """Returns the engine's events of the last frame."""
-        return self.world.lab.events()
+    def events(self) -> list[Event]:
+        """Returns the events of the last step if they are counted, else of the last frame."""
+        return list(self._counter.latest) if self._counter else self.world.lab.events()
 
     def _in_context(self, error: LuaError) -> LuaError:
         episode = self._episode
