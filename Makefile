@@ -9,7 +9,7 @@ LEAN := .venv
 FULL := .venv-test
 OLDEST := $(FULL)/oldest
 PINS := requirements/constraints.txt
-PIP_INSTALL := -m pip install --disable-pip-version-check --no-compile
+PIP_INSTALL := -m pip install --disable-pip-version-check
 IN_FULL := PATH="$(CURDIR)/$(FULL)/bin:$$PATH"
 PYTEST := $(IN_FULL) $(FULL)/bin/python -m pytest $(PYTEST_ARGS)
 PARALLEL := -n $(WORKERS) --dist loadfile

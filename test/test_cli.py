@@ -279,7 +279,7 @@ def test_doctor_names_each_fault_and_its_command(run, monkeypatch, tmp_path):
         r"PROBLEM +Melting Pot engine .*pip install dmlab2d",
         r"PROBLEM +Melting Pot games .*torchrl-envs fetch",
         r"PROBLEM +dependencies +torchrl is 0\.3, not .* pip install",
-        r"absent +extra \[ray\] +ray is missing\. Run: pip install .*\[ray\]",
+        r"absent +extra \[ray\] +missing ray\. Run: pip install .*\[ray\]",
     ):
         assert re.search(line, out), line
     assert not (tmp_path / "cache").exists()

@@ -23,6 +23,8 @@ class RandomPlay:
     """
 
     def __init__(self, env: Any, steps: int, *, film: bool = False, label: str = "") -> None:
+        # With no network to run, more threads only spin on cores that the simulators need.
+        torch.set_num_threads(1)
         self.pictures: list[torch.Tensor] = []
         self._env, self._steps, self._film, self._label = env, steps, film, label
         self._rows = env.batch_size.numel()

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         results += _measure_incumbent(game, single, args.steps)
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "torchrl"))
-    print(f"{game.name}: {args.steps} random steps of each env, in a Collector")
+    print(f"{game.name}: {args.steps} random steps of each env, in a Collector, 1 torch thread")
     print(f"{platform.system()} {platform.machine()}, {cores} usable cores, {versions}\n")
     baseline = results[2] if results[2:] else results[0]
     header = ["class", "envs", "workers", "reset (s)", "episode ends", "steps/s", "ratio"]

@@ -104,13 +104,15 @@ def _needed(declared: Iterable[Requirement], extra: str) -> list[Requirement]:
 
 
 def _faults(requirements: Iterable[Requirement]) -> str:
-    faults = []
+    missing, faults = [], []
     for need in requirements:
         try:
             version = metadata.version(need.name)
         except metadata.PackageNotFoundError:
-            faults.append(f"{need.name} is missing")
+            missing.append(need.name)
         else:
             if not need.specifier.contains(version, prereleases=True):
                 faults.append(f"{need.name} is {version}, not {need.specifier}")
+    if missing:
+        faults.append(f"missing {', '.join(missing)}")
     return "; ".join(faults)
