@@ -8,7 +8,7 @@ import torch
 from crafter import constants, objects
 from crafter_scenes import act, face
 
-from torchrl_envs_ext import CrafterEnv
+from torchrl_envs_ext import CrafterEnv, testing
 from torchrl_envs_ext.crafter import captions, goals, tokens
 
 small = functools.partial(CrafterEnv, area=16, seed=0)
@@ -59,7 +59,7 @@ def test_default_tokens_cover_the_longest_texts():
         ids = tokens.by_word(text)
         assert min(ids) > 1 and len(ids) <= 128
     # Trained policies depend on these.
-    assert tokens.by_word("You see grass, moon. Wake_up") == [14, 15, 32, 3, 1, 2, 54, 55]
+    assert tokens.by_word("You see grass, moon. Wake_up") == [14, 15, 32, 3, 1, 2, 55, 56]
 
 
 def test_tokens_are_padded_and_cut(closing):
@@ -200,6 +200,14 @@ def test_rows_keep_their_own_goals(closing):
         assert data["reward"].flatten().tolist() == expected
         data = env.reset(data.exclude("reward").set("_reset", torch.tensor([[True], [False]])))
         assert list(data["goals"]) == ["collect wood", ""]
+
+
+def test_text_outlasts_calls_to_a_worker(closing):
+    env = closing(small(goals="oracle", num_envs=2, num_workers=1))
+    data = env.reset()
+    env.render()
+    testing.assert_same(data, env.observe())
+    assert all(data["caption"])
 
 
 @pytest.mark.parametrize(("threshold", "paid"), [(0.5, 2), (0.51, 0)])

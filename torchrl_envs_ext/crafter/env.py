@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
+from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.core.outputs import Outputs
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.crafter import settings
 from torchrl_envs_ext.crafter.recorder import CrafterRecorder
@@ -103,13 +105,18 @@ class _CrafterBase(SimulatorEnv):
 
     def _step_rows(self, rows: Sequence[int]) -> None:
         super()._step_rows(rows)
-        observations, reward = self._arrays.observations, self._arrays.rewards["reward",]
+        reward = self._arrays.rewards["reward",]
         if not self._pays_game:
             reward[:] = 0
         if self._language:
-            self._language.update(rows, observations)
-        if self._pays_goals:
-            reward += observations["goal_reward",]
+            self._language.update(rows, self._arrays.observations)
+            for row in rows if self._pays_goals else ():
+                reward[row] += self._language.reward(row)
+
+    def _emit(self, outputs: Outputs) -> TensorDict:
+        if self._language:
+            self._language.show(self._arrays.observations)
+        return super()._emit(outputs)
 
     def render(self, size: settings.Size | None = None) -> torch.Tensor:
         """Returns the present frame in colour, as uint8 (*batch, height, width, 3).

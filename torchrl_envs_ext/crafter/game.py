@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,6 +52,12 @@ def _nothing() -> None:
     pass
 
 
+def _distance(player: Any, target: Any) -> int:
+    """Crafter asks this of every creature in every frame; plain integers are faster."""
+    (x, y), (u, v) = player.pos.tolist(), np.asarray(getattr(target, "pos", target)).tolist()
+    return abs(x - u) + abs(y - v)
+
+
 class Game:
     """Steps by the rules of `env.step`; `frame` is what the player now sees."""
 
@@ -85,6 +92,7 @@ class Game:
                     env.reset()
             finally:
                 env._seed = own
+        env._player.distance = functools.partial(_distance, env._player)
         world = env._world
         world._chunks = collections.defaultdict(
             _ByArrival, {chunk: _ByArrival() for chunk in world._chunks}

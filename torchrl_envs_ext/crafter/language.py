@@ -8,7 +8,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,6 +31,8 @@ class _Progress:
     caption: str = ""
     goals: Mapping[str, str] = dataclasses.field(default_factory=dict)
     paid: frozenset[str] = frozenset()
+    values: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The row's language observations."""
 
 
 def _source(task: Any, subgoals: bool, goals: Any, free_text: bool) -> sources.Source | None:
@@ -72,9 +73,9 @@ class Language:
         pad_id = _checks.integer("pad_id", pad_id, minimum=0)
         if not callable(similarity):
             _checks.one_of("similarity", similarity, ("exact", "embeddings"))
-        if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
+        if not (isinstance(threshold, int | float | np.floating) and math.isfinite(threshold)):
             raise ValueError(f"threshold must be a finite number, got {threshold!r}.")
-        if not callable(similarity) and not 0 < float(threshold) <= 1:
+        if not callable(similarity) and not 0 < threshold <= 1:
             raise ValueError(f"threshold must be above 0 and at most 1, got {threshold}.")
         if embedding_model is not None and similarity != "embeddings":
             raise ValueError("embedding_model needs similarity='embeddings'.")
@@ -111,13 +112,18 @@ class Language:
 
         If the user's code raises, no row changes, so the next update still pays.
         """
-        results = [self._advance(row, arrays) for row in rows]
-        for row, (progress, values) in zip(rows, results, strict=True):
-            self._rows[row] = progress
-            for name, value in values.items():
+        self._rows.update({row: self._advance(row, arrays) for row in rows})
+
+    def show(self, arrays: Arrays) -> None:
+        """Writes every row's observations: any reply from a worker blanks the text."""
+        for row, progress in self._rows.items():
+            for name, value in progress.values.items():
                 arrays[name,][row] = value
 
-    def _advance(self, row: int, arrays: Arrays) -> tuple[_Progress, dict[str, Any]]:
+    def reward(self, row: int) -> int:
+        return self._rows[row].values["goal_reward"]
+
+    def _advance(self, row: int, arrays: Arrays) -> _Progress:
         before = self._rows[row]
         keys = (SCENE, ("inventory",), ("achievements",))
         scene = Scene.decode(*(arrays[key][row].tolist() for key in keys))
@@ -140,4 +146,4 @@ class Language:
             texts["previous_goals"] = ", ".join(before.goals.values())
             values.update(goal_success=bool(reached), goal_reward=len(reached))
         values.update(texts, **{f"{name}_tokens": self._tokenize(t) for name, t in texts.items()})
-        return _Progress(counts, caption, goals, paid), values
+        return _Progress(counts, caption, goals, paid, values)
