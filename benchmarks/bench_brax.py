@@ -14,11 +14,11 @@ from importlib import metadata
 import jax
 import torch
 from brax import envs
-from torchrl.envs import BraxEnv as TorchRLBraxEnv
+from torchrl.envs import BraxWrapper as TorchRLBraxWrapper
 
 from torchrl_envs_ext import BraxEnv
 
-RAW, INCUMBENT = "raw jitted Brax", "torchrl.envs.BraxEnv, cache clearing off"
+RAW, INCUMBENT = "raw jitted Brax", "TorchRL's wrapper, cache clearing off"
 
 
 def random_actions(size, width):
@@ -84,9 +84,9 @@ def main():
     second = "CPU-second" if args.cpu_time else "second"
     print(f"| Envs | Contender | Env steps a {second} | Ratio |\n| ---: | --- | ---: | ---: |")
     compare(args, 256, RAW, raw_steps(args.name, args.backend, 256))
-    incumbent = TorchRLBraxEnv(
-        args.name, backend=args.backend, batch_size=[16], cache_clear_frequency=False
-    )
+    # TorchRL's BraxEnv is this wrapper round the default backend, and takes no other.
+    bare = envs.get_environment(args.name, backend=args.backend)
+    incumbent = TorchRLBraxWrapper(bare, batch_size=[16], cache_clear_frequency=False)
     compare(args, 16, INCUMBENT, torchrl_steps(incumbent))
 
 
