@@ -1,0 +1,136 @@
+"""Measures tiles against pixels: stored size, and drawing on one core and on a GPU.
+
+The peer is dmlab2d's own `observation("N.RGB")`, which runs the level's stock view code.
+Its world is built by this package, since the stock builder would take minutes.
+"""
+
+import argparse
+import statistics
+import time
+
+import numpy as np
+import torch
+
+from torchrl_envs_ext import MeltingpotEnv
+from torchrl_envs_ext.core.transfer import upload
+from torchrl_envs_ext.meltingpot.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.engine import World
+
+PANEL = [
+    "collaborative_cooking__cramped",
+    "coins",
+    "prisoners_dilemma_in_the_matrix__arena",
+    "commons_harvest__open",
+    "clean_up",
+    "predator_prey__open",
+    "territory__rooms",
+    "chemistry__two_metabolic_cycles",
+]
+VIEWS = 1024
+TILES = ("agents", "observation", "TILES")
+
+
+def stored_bytes(steps):
+    """Returns the size of one step with its "next", as a replay buffer stores it."""
+    return sum(leaf.nbytes for leaf in steps[0].values(True, True))
+
+
+def seconds(call, wait=lambda: None):
+    times = []
+    for _ in range(9):
+        wait()
+        start = time.perf_counter()
+        call()
+        wait()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def engine_seconds(name):
+    """Times the engine's drawing alone, with random play between the views."""
+    blueprint = Blueprint(name, None, None)
+    world, players = World(blueprint.settings(0), 0), len(blueprint.roles)
+    engine = world.lab
+    specs = [engine.action_discrete_spec(n) for n in engine.action_discrete_names()]
+    low, high = ([spec[bound] for spec in specs] for bound in ("min", "max"))
+    random, total = np.random.default_rng(0), 0.0
+    for view in range(VIEWS):
+        if view % players == 0:
+            world.advance(random.integers(low, high, endpoint=True, dtype=np.intc))
+        key = f"{view % players + 1}.RGB"
+        start = time.perf_counter()
+        engine.observation(key)
+        total += time.perf_counter() - start
+    return total
+
+
+def gpu_row(renderer, views):
+    """Returns microseconds for a batch of views, and for what a step of 16 envs uploads."""
+    device = torch.device("cuda")
+    renderer = renderer.to(device)
+
+    def micros(call):
+        return 1e6 * seconds(call, torch.cuda.synchronize)
+
+    def tiles_then_draw():
+        return [renderer(part) for part in upload(step_tiles, device)]
+
+    tiles = views["batch"].to(device)
+    pictures = renderer(tiles)
+    step_tiles = [part.numpy() for part in views["step"]]
+    step_pixels = [part.cpu().numpy() for part in tiles_then_draw()]
+    copy, draw = micros(pictures.clone), micros(lambda: renderer(tiles))
+    pixels, drawn = micros(lambda: upload(step_pixels, device)), micros(tiles_then_draw)
+    return [copy, draw, copy / draw, pixels, drawn, pixels / drawn]
+
+
+def measure(name):
+    env = MeltingpotEnv(name, seed=0, prefetch=False)
+    rgb_bytes = stored_bytes(env.rollout(1))
+    env.close()
+    env = MeltingpotEnv(name, seed=0, prefetch=False, observations="tiles")
+    steps = env.rollout(max(16, -(-VIEWS // len(env.agent_names))), break_when_any_done=False)
+    renderer = env.tile_renderer()
+    env.close()
+    tile_bytes = stored_bytes(steps)
+    batch = steps[TILES].flatten(0, 1)[:VIEWS]
+    engine, ours = (
+        1e6 * s / VIEWS for s in (engine_seconds(name), seconds(lambda: renderer(batch)))
+    )
+    cpu = [rgb_bytes / 1e3, tile_bytes / 1e3, rgb_bytes / tile_bytes, engine, ours, engine / ours]
+    views = {"batch": batch, "step": [steps[key][:16] for key in (TILES, "TILES")]}
+    return cpu, gpu_row(renderer, views) if torch.cuda.is_available() else None
+
+
+def table(columns, rows):
+    """Prints rows of two groups of three: the peer, ours, and their ratio."""
+    means = [statistics.geometric_mean(column) for column in zip(*rows.values(), strict=True)]
+    print("| Substrate |", " | ".join(columns), "|")
+    print("| --- |" + " ---: |" * len(columns))
+    for name, row in {**rows, "**geometric mean**": means}.items():
+        cells = (f"{v:.2f}x" if i % 3 == 2 else f"{v:.1f}" for i, v in enumerate(row))
+        print(f"| {name} |", " | ".join(cells), "|")
+    print()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("substrates", nargs="*", default=PANEL)
+    names = parser.parse_args().substrates
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    results = {name: measure(name) for name in names}
+    columns = ["RGB kB/step", "Tiles kB/step", "Ratio", "Engine µs/view", "Ours µs/view", "Ratio"]
+    table(columns, {name: cpu for name, (cpu, _) in results.items()})
+    if not torch.cuda.is_available():
+        print("No GPU: the CUDA path was not measured.")
+        return
+    print(
+        f"{torch.cuda.get_device_name()}; copy and draw are of {VIEWS} views, uploads of 16 envs.\n"
+    )
+    columns = ["Copy µs", "Draw µs", "Ratio", "RGB upload µs", "Tile upload + draw µs", "Ratio"]
+    table(columns, {name: gpu for name, (_, gpu) in results.items()})
+
+
+if __name__ == "__main__":
+    main()
