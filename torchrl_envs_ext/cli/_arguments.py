@@ -57,6 +57,14 @@ def add_batch_arguments(parser: argparse.ArgumentParser, num_envs_help: str) -> 
     )
 
 
+def add_video_arguments(parser: argparse.ArgumentParser, video_help: str) -> None:
+    """Adds --video, --fps and --scale."""
+    count = at_least(1)
+    parser.add_argument("--video", metavar="FILE", help=f"{video_help}, as .gif or .mp4")
+    parser.add_argument("--fps", type=count, default=10, help="of the video (default: 10)")
+    parser.add_argument("--scale", type=count, default=1, help="enlarge the video (default: 1)")
+
+
 def env_options(args: argparse.Namespace) -> dict[str, Any]:
     """Returns the env's arguments that the command line gave."""
     flags = {k: getattr(args, k, None) for k in ("device", "num_envs", "num_workers", "seed")}

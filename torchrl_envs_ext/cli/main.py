@@ -18,9 +18,11 @@ __all__ = ["main"]
 _COMMANDS = {
     "list": "list the environments, with their players, actions and observations",
     "rollout": "play random actions through a Collector; print steps/s and returns",
+    "replay": "play a saved Melting Pot episode again, and film it",
     "check": "run the conformance suite on an environment",
     "bench": "measure an environment on this machine, beside TorchRL's own wrapper",
     "drive": "run a MetaDrive benchmark suite with the rule-based driver; print its report",
+    "evaluate": "play checkpoints in Melting Pot's scenarios, and summarise their returns",
     "doctor": "show what is installed, what is missing, and the command that mends it",
     "fetch": "download Melting Pot's files ahead of time",
 }

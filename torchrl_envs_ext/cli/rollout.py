@@ -19,9 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--seed", type=_arguments.at_least(0), help="fixes episodes and actions (default: drawn)"
     )
     _arguments.add_batch_arguments(parser, "play a batch of N envs")
-    parser.add_argument("--video", metavar="FILE", help="film the first env, as .gif or .mp4")
-    parser.add_argument("--fps", type=count, default=10, help="of the video (default: 10)")
-    parser.add_argument("--scale", type=count, default=1, help="enlarge the video (default: 1)")
+    _arguments.add_video_arguments(parser, "film the first env")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -97,6 +97,12 @@ def is_blank(state: Any) -> bool:
     return isinstance(state, Mapping) and set(state) in (set(), set(_PLAIN))
 
 
+def batch_size(state: Any) -> int | None:
+    """Returns the `num_envs` of the env that saved a state. `unpack` reports a damaged one."""
+    identity = state.get("identity") if isinstance(state, Mapping) else None
+    return identity.get("num_envs") if isinstance(identity, Mapping) else None
+
+
 def _check_identity(saved: Mapping[str, Any], own: Mapping[str, Any]) -> None:
     differences = [
         f"{name} is {saved.get(name)!r} in the state, but {own.get(name)!r} here"

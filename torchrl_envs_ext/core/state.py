@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from tensordict import TensorDict
 
+from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core import saved
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.saved import SavedRow
@@ -120,14 +121,24 @@ class ResumableEnv(SimulatorEnv):
             raise
         self._note_seeding(bool(state_dict["seeded"]))
 
-    def replay(self, state_dict: Mapping[str, Any]) -> Iterator[TensorDict]:
+    def replay(self, state_dict: Mapping[str, Any], row: int | None = None) -> Iterator[TensorDict]:
         """Loads a state step by step: yields the first observations, then each step's.
 
-        Rows that run out of actions stand still, with zero reward.
+        Rows that run out of actions stand still, with zero reward. Given `row`, an env
+        that is not batched plays that one row of a batch's state.
         """
         self._ready("replay")
-        rows = saved.unpack(state_dict, self._identity(), self._layout.actions)
-        if any(row.episode is None for row in rows):
+        identity = self._identity()
+        if row is not None:
+            if self.batch_size:
+                raise ValueError("Only an env without num_envs can replay one row.")
+            identity["num_envs"] = saved.batch_size(state_dict)
+        rows = saved.unpack(state_dict, identity, self._layout.actions)
+        if row is not None:
+            if _checks.integer("row", row, minimum=0) >= len(rows):
+                raise ValueError(f"row must be below {len(rows)} for this state, got {row}.")
+            rows = [rows[row]]
+        if any(each.episode is None for each in rows):
             raise ValueError("The state has no episode to replay: it was saved before a reset().")
         return self._play_back(rows, bool(state_dict["seeded"]))
 

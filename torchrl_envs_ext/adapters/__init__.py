@@ -1,0 +1,1 @@
+"""Melting Pot for other libraries."""

@@ -1,0 +1,26 @@
+"""What the adapters share: finding a game by name, and refusing options that they set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torchrl_envs_ext
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
+
+
+def env_class(name: Any) -> type[MeltingpotEnv]:
+    """Returns the class that plays a substrate's name or config, or a scenario's name."""
+    substrates = catalogue.substrates()
+    if not isinstance(name, str) or name in substrates:
+        return MeltingpotEnv
+    scenario_env = torchrl_envs_ext.MeltingpotScenarioEnv
+    _checks.one_of("substrate or scenario", name, [*substrates, *scenario_env.available_envs])
+    return scenario_env
+
+
+def refuse(options: Mapping[str, Any], names: Iterable[str], why: str) -> None:
+    if given := [name for name in names if name in options]:
+        raise ValueError(f"Leave out {', '.join(given)}: {why}.")

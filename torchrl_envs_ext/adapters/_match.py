@@ -1,0 +1,106 @@
+"""One Melting Pot env as NumPy values by player, for PettingZoo and Gymnasium."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from tensordict import TensorDictBase
+from torchrl.envs import step_mdp
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.adapters import _games
+from torchrl_envs_ext.meltingpot.events import EVENTS
+from torchrl_envs_ext.meltingpot.game import PLAYERS
+
+Observation = dict[str, np.ndarray]
+METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}
+_FIXED = ("num_envs", "num_workers", "device", "categorical_actions")
+
+
+class Match:
+    """Holds the env and its latest step.
+
+    Attributes:
+        env: The TorchRL env.
+        seats: Each player's group, and place in it.
+    """
+
+    def __init__(self, name: Any, render_mode: str | None, options: Mapping[str, Any]) -> None:
+        _games.refuse(options, _FIXED, "this adapter is one env, on NumPy and integer actions")
+        if render_mode is not None:
+            _checks.one_of("render_mode", render_mode, ["rgb_array"])
+        self._render_mode = render_mode
+        self.env = _games.env_class(name)(name, **{"world_rgb": False, "truncate": True, **options})
+        seats = {
+            player: (group, place)
+            for group, players in self.env.group_map.items()
+            for place, player in enumerate(players)
+        }
+        self.seats = {player: seats[player] for player in self.env.agent_names}
+        self._data: TensorDictBase | None = None
+
+    def observation_space(self, player: str) -> spaces.Dict:
+        specs = self.env.observation_spec[self.seats[player][0], PLAYERS]
+        return spaces.Dict({name: _box(spec.shape[1:], spec.dtype) for name, spec in specs.items()})
+
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(len(self.env.action_names))
+
+    @property
+    def data(self) -> TensorDictBase:
+        """What a TorchRL policy would be given now."""
+        if self._data is None:
+            raise RuntimeError("The env has not been reset. Call reset() first.")
+        return self._data
+
+    def reset(self, seed: int | None) -> None:
+        self._data = self.env.reset(seed=seed)
+        self._data["is_init"] = torch.ones(1, dtype=torch.bool)
+
+    def step(self, actions: Mapping[str, Any], data: TensorDictBase) -> dict[str, float]:
+        """Plays one action for each player, and returns the rewards."""
+        for group, players in self.env.group_map.items():
+            data[group, "action"] = torch.tensor([self.checked(p, actions[p]) for p in players])
+        data = self.env.step(data)
+        self._data = step_mdp(data, action_keys=self.env.action_keys)
+        self._data["is_init"] = torch.zeros(1, dtype=torch.bool)
+        paid = {group: data["next", group, "reward"].tolist() for group in self.env.group_map}
+        return {player: paid[group][place][0] for player, (group, place) in self.seats.items()}
+
+    def checked(self, player: str, action: Any) -> int:
+        value = action.item() if np.prod(getattr(action, "shape", 0)) == 1 else action
+        count = len(self.env.action_names)
+        if not isinstance(value, int) or not 0 <= value < count:
+            raise ValueError(
+                f"The action of {player} is {action!r}; expected an integer from 0 to {count - 1}."
+            )
+        return value
+
+    def observation(self, player: str) -> Observation:
+        group, place = self.seats[player]
+        return {name: value.numpy()[place] for name, value in self.data[group, PLAYERS].items()}
+
+    def info(self, player: str) -> dict[str, Any]:
+        group, place = self.seats[player]
+        events = self.data.get((group, EVENTS), None)
+        if events is None:
+            return {}
+        return {EVENTS: {name: int(counts.numpy()[place, 0]) for name, counts in events.items()}}
+
+    def ending(self) -> tuple[bool, bool]:
+        """Tells whether the episode has terminated, and whether it was truncated."""
+        return bool(self.data["terminated"]), bool(self.data.get("truncated", False))
+
+    def render(self) -> np.ndarray | None:
+        return None if self._render_mode is None else self.env.render().numpy()
+
+
+def _box(shape: torch.Size, torch_dtype: torch.dtype) -> spaces.Box:
+    dtype = torch.empty(0, dtype=torch_dtype).numpy().dtype
+    if dtype.kind == "f":
+        return spaces.Box(-np.inf, np.inf, tuple(shape), dtype.type)
+    return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, tuple(shape), dtype.type)

@@ -1,0 +1,74 @@
+"""Builds the adapters. Their classes extend optional libraries, so they are imported late."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from torchrl_envs_ext import _checks
+
+if TYPE_CHECKING:
+    from torchrl_envs_ext.adapters.benchmarl import MeltingpotTask
+    from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
+    from torchrl_envs_ext.adapters.pettingzoo import MeltingpotParallelEnv
+
+__all__ = ["benchmarl_task", "gymnasium_env", "pettingzoo_env"]
+
+
+def pettingzoo_env(
+    name: Any, *, render_mode: str | None = None, **options: Any
+) -> MeltingpotParallelEnv:
+    """Returns a substrate, or a scenario's focal players, as a PettingZoo `ParallelEnv`.
+
+    Args:
+        name: A substrate's name or `ConfigDict`, or a scenario's name.
+        render_mode: "rgb_array", for `render()` to give the world's picture.
+        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+    """
+    _checks.require("pettingzoo", "pettingzoo")
+    from torchrl_envs_ext.adapters.pettingzoo import MeltingpotParallelEnv
+
+    return MeltingpotParallelEnv(name, render_mode=render_mode, **options)
+
+
+def gymnasium_env(
+    name: Any,
+    *,
+    player: int | str = 0,
+    others: Any = None,
+    render_mode: str | None = None,
+    **options: Any,
+) -> FocalPlayerEnv:
+    """Returns one player's side of a scenario or a substrate, as a Gymnasium env.
+
+    Args:
+        name: A scenario's name, or a substrate's name or `ConfigDict`.
+        player: The index or name of the player that the actions move.
+        others: Moves every other player that is not a scenario's bot. None leaves them
+            idle; a function maps one player's observation to its action; a
+            `TensorDictModule` is run as in a rollout of the TorchRL env.
+        render_mode: "rgb_array", for `render()` to give the world's picture.
+        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+    """
+    _checks.require("gymnasium", "gymnasium")
+    from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
+
+    return FocalPlayerEnv(name, player=player, others=others, render_mode=render_mode, **options)
+
+
+def benchmarl_task(
+    name: str, *, evaluation_steps: int | None = None, **options: Any
+) -> MeltingpotTask:
+    """Returns a BenchMARL task, whose envs are seeded and batched by this package.
+
+    Args:
+        name: A substrate's or a scenario's name.
+        evaluation_steps: The length of BenchMARL's evaluation rollouts. By default,
+            a whole episode if `max_steps` is given, or else 100 as in BenchMARL's own task.
+        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+    """
+    _checks.require("benchmarl", "benchmarl")
+    from torchrl_envs_ext.adapters.benchmarl import MeltingpotTask
+
+    if evaluation_steps is not None:
+        options["evaluation_steps"] = evaluation_steps
+    return MeltingpotTask(name, options)

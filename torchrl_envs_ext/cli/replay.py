@@ -1,0 +1,107 @@
+"""`torchrl-envs replay`."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torchrl_envs_ext
+from torchrl_envs_ext.cli import _arguments
+
+# The entry of a recipe that names the game, and the class that plays it.
+_CLASSES = {"scenario": "MeltingpotScenarioEnv", "substrate": "MeltingpotEnv"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="what torch.save wrote: a Melting Pot env's state_dict(), a "
+        "collector_state_dict(), or a dict that holds one",
+    )
+    _arguments.add_video_arguments(parser, "film the episode")
+    index = _arguments.at_least(0)
+    parser.add_argument("--player", type=index, metavar="N", help="film this player's view")
+    parser.add_argument(
+        "--row", type=index, default=0, metavar="N", help="which env of a batch (default: 0)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from torchrl_envs_ext import video
+
+    path = None if args.video is None else video.check_video_path(args.video)
+    state = _read_state(args.file)
+    name, env = _build(state)
+    with contextlib.closing(env):
+        steps = env.replay(state, row=args.row)
+        rewards = []
+
+        def pictures() -> Iterator[Any]:
+            for data in tqdm(steps, desc=name, unit="step", leave=False, disable=None):
+                rewards.append(data.get(env.reward_key, None))
+                if path is not None:
+                    yield env.render(args.player)
+
+        if path is None:
+            list(pictures())
+        else:
+            video.write_video(path, pictures(), fps=args.fps, scale=args.scale)
+        returns = sum(rewards[1:], env.reward_spec.zero()).flatten().tolist()
+        ended = "the whole episode" if env.observe()["done"] else "not yet finished"
+        print(f"{name}, seed {env.seeds[0]}: {len(rewards) - 1} steps, {ended}")
+    print("returns:", *(f"{round(value, 2):g}" for value in returns))
+    if path is not None:
+        print(f"video: {path}")
+
+
+def _read_state(file: str) -> Mapping[str, Any]:
+    """Returns the outermost env state in a file, and runs no code from it."""
+    import torch
+
+    with open(file, "rb") as stream:
+        try:
+            saved = torch.load(stream, map_location="cpu", weights_only=True)
+        except Exception as error:  # Of many kinds, by where the bytes stop making sense.
+            raise ValueError(
+                f"{file} is not a file of tensors and plain values from torch.save. Write one "
+                "with torch.save(env.state_dict(), FILE)."
+            ) from error
+    queue, seen = collections.deque([saved]), set()
+    while queue:
+        item = queue.popleft()
+        if isinstance(item, Mapping) and id(item) not in seen:
+            if "version" in item and "rows" in item:
+                return item
+            seen.add(id(item))
+            queue.extend(item.values())
+    raise ValueError(
+        f"{file} holds no env's state. Save env.state_dict() of the env itself (under any "
+        "transforms: env.base_env), or collector_state_dict(collector)."
+    )
+
+
+def _build(state: Mapping[str, Any]) -> tuple[str, Any]:
+    from torchrl_envs_ext.core import saved
+
+    saved.check_version(state, "the state_dict() of an env", saved.VERSION)
+    recipe, identity = state.get("recipe"), state.get("identity")
+    if not (isinstance(recipe, Mapping) and isinstance(identity, Mapping)):
+        raise ValueError("The state is damaged: it does not say which env it comes from.")
+    recipe, identity = saved.plain(recipe), saved.plain(identity)
+    kind = next((kind for kind in _CLASSES if recipe.get(kind)), None)
+    if kind is None:
+        raise ValueError(
+            "The state names no stock Melting Pot substrate or scenario. Build its env in "
+            "Python, and call env.replay(state)."
+        )
+    options = {key: identity[key] for key in ("frame_skip", "max_steps") if key in identity}
+    if kind == "substrate":
+        options |= {key: recipe.get(key) for key in ("roles", "prefab_overrides")}
+    env_class = getattr(torchrl_envs_ext, _CLASSES[kind])
+    return recipe[kind], env_class(recipe[kind], world_rgb=False, prefetch=False, **options)
