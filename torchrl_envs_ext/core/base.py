@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +60,19 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
             if wrapped is None or name.startswith("_"):
                 raise
             return getattr(wrapped, name)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Returns a copy. `ParallelEnv(n, env)` and `SerialEnv` call `env` as a factory."""
+        if args or kwargs:
+            raise TypeError(
+                "An env that is already built takes no arguments. Call step() to play it, "
+                "or pass a factory along with create_env_kwargs."
+            )
+        # A spawned process has just built a copy: a second one would double its workers.
+        spare = self._spare_in == os.getpid() and not any(self._batch.episodes)
+        env = self if spare else copy.copy(self)
+        env._spare_in = None
+        return env
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_size={self.batch_size}, device={self.device})"

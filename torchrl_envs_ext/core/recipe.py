@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ def _rebuild(kind: type, arguments: bytes, seeding: tuple[int, bool] | None, dev
     env = kind(*args, **kwargs)
     if seeding is not None:
         env._restart_streams(*seeding)
+    env._spare_in = os.getpid()
     return env if device is None else env.to(device)
 
 
@@ -24,6 +26,8 @@ class PicklesAsRecipe:
 
     _seeding: tuple[int, bool] | None = None
     """The last `(seed, static_seed)` given after construction."""
+    _spare_in: int | None = None
+    """The process that unpickled this env, until `forward` has handed it out."""
     device: Any
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
