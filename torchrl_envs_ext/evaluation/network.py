@@ -73,6 +73,7 @@ class PlayerNetwork(nn.Module):
         config = {
             "observations": mode,
             "substrate": getattr(getattr(env, "base_env", env), "substrate_name", None),
+            "frame_skip": getattr(env, "base_env", env).frame_skip,
             "picture": picture,
             "vectors": {name: shapes[name] for name in vectors},
             "outputs": _checks.integer("outputs", outputs, minimum=1),

@@ -60,3 +60,8 @@ class PlayerPolicy(ProbabilisticActor):
     def tile_renderer(self) -> TileRenderer | None:
         """What the ids of its tiles mean; None for pixels."""
         return self.network.tile_renderer
+
+    @property
+    def frame_skip(self) -> int:
+        """The frames for which it held each action in training, and does as a bot."""
+        return self.network.config.get("frame_skip", 1)

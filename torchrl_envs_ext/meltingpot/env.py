@@ -78,7 +78,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         self.group_map, self.roles = group_map, blueprint.roles
         self.action_names, self.substrate_name = blueprint.action_names, blueprint.name
         try:
-            self._atlas = take_census(blueprint) if tiles else None
+            self._atlas = self._take_census() if tiles else None
         except LuaError as error:
             raise explain_build_error(blueprint, error) from None
         only = PERMITTED_OBSERVATIONS if permitted_only else None
@@ -122,8 +122,11 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
 
     def _tile_atlas(self) -> Atlas:
         if self._atlas is None:
-            self._atlas = take_census(self._blueprint)
+            self._atlas = self._take_census()
         return self._atlas
+
+    def _take_census(self) -> Atlas:
+        return take_census(self._blueprint)
 
     def _state_identity(self) -> dict[str, Any]:
         blueprint = self._blueprint

@@ -1,0 +1,149 @@
+"""`evaluate`: Melting Pot's protocol."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from torchrl_envs_ext import __version__, _checks
+from torchrl_envs_ext.core.base import check_float_dtype
+from torchrl_envs_ext.core.streams import seed_chain
+from torchrl_envs_ext.evaluation.baselines import read_ranges
+from torchrl_envs_ext.evaluation.referee import Match, Referee
+from torchrl_envs_ext.evaluation.results import Evaluation
+from torchrl_envs_ext.evaluation.schedule import play_all
+from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot import source
+from torchrl_envs_ext.meltingpot.env import PERMITTED_OBSERVATIONS
+from torchrl_envs_ext.meltingpot.scenarios import catalogue
+from torchrl_envs_ext.meltingpot.scenarios.population import (
+    Cast,
+    NamesByRole,
+    Population,
+    make_bots,
+)
+from torchrl_envs_ext.pool.cores import usable_cores
+from torchrl_envs_ext.pool.rows import Rules
+
+__all__ = ["evaluate"]
+
+
+def evaluate(
+    policy: Any,
+    scenarios: str | Iterable[str],
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    names_by_role: NamesByRole | None = None,
+    background: Any = None,
+    baselines: str | os.PathLike[str] | None = None,
+    deterministic: bool = False,
+    observations: str = "rgb",
+    float_dtype: torch.dtype | None = None,
+    max_steps: int | None = None,
+    num_workers: int | None = None,
+    worker_timeout: float = 300.0,
+    progress: bool = True,
+) -> Evaluation:
+    """Plays whole episodes, with each focal player drawn from a population.
+
+    The results depend on `seed`, and not on `num_workers` or on the other scenarios.
+
+    Args:
+        policy: A TensorDict policy, or a list or a dict of them: the population.
+            "random" or a stock bot's name may stand for one.
+        scenarios: Names of scenarios. A substrate's name makes all its players focal.
+        episodes: Episodes for each scenario.
+        seed: Fixes the worlds, the draws of both populations and their sampling.
+        names_by_role: Which of the population may fill each role; by default all.
+        background: A population in place of the scenarios' own bots, for cross-play.
+        baselines: DeepMind's results file, to add normalised scores.
+        deterministic: Whether focal policies take their most likely action, or sample.
+        observations: "rgb" or "tiles", for a policy with no `in_keys` to say which.
+        float_dtype: The dtype of floating observations, if not the engine's float64.
+        max_steps: Cuts episodes short, for a trial. The protocol plays them whole.
+        num_workers: Episodes in parallel; 0 plays in this process. By default the
+            usable cores.
+        worker_timeout: Seconds that a worker may take over a reset or 100 frames.
+        progress: Whether to show a progress bar.
+    """
+    for module in ("pandas", "scipy"):  # Now, and not after hours of play.
+        _checks.require(module, "evaluate")
+    episodes = _checks.integer("episodes", episodes, minimum=1)
+    seed = _checks.integer("seed", seed, minimum=0)
+    if max_steps is not None:
+        max_steps = _checks.integer("max_steps", max_steps, minimum=1)
+    if not (isinstance(worker_timeout, int | float) and worker_timeout > 0):
+        raise ValueError(f"worker_timeout must be positive seconds, got {worker_timeout!r}.")
+    check_float_dtype(float_dtype)
+    if baselines is not None and (max_steps is not None or background is not None):
+        raise ValueError(
+            "The baselines played whole episodes with the stock bots. Drop `baselines`, or "
+            "drop max_steps and `background`."
+        )
+    casts = _casts(scenarios)
+    ranges = None if baselines is None else read_ranges(baselines, casts)
+    manner = {
+        "observations": _checks.one_of("observations", observations, ("rgb", "tiles")),
+        "float_dtype": float_dtype,
+    }
+    focal = make_bots(policy, only=PERMITTED_OBSERVATIONS, deterministic=deterministic, **manner)
+    others = None if background is None else make_bots(background, **manner)
+    matches = {
+        name: Match(
+            cast,
+            [Population("focal", cast.side(True), focal, names_by_role), cast.background(others)],
+        )
+        for name, cast in casts.items()
+    }
+    seeds = seed_chain(seed, episodes)
+    jobs = [(name, episode_seed) for name in casts for episode_seed in seeds]
+    workers = _workers(num_workers, len(jobs))
+    rules = Rules(functools.partial(Referee, matches, max_steps))
+    with tqdm(total=len(jobs), desc="Evaluating", unit="episode", disable=not progress) as bar:
+        results = play_all(rules, jobs, workers, worker_timeout, bar.update)
+    rows = [
+        {"scenario": name, "substrate": casts[name].substrate, "episode": i % episodes, "seed": s}
+        | result
+        for i, ((name, s), result) in enumerate(zip(jobs, results, strict=True))
+    ]
+    settings = {
+        "seed": seed,
+        "episodes": episodes,
+        "max_steps": max_steps,
+        "deterministic": bool(deterministic),
+        "focal": {name: bot.identity for name, bot in focal.items()},
+        "background": others and {name: bot.identity for name, bot in others.items()},
+        "torchrl_envs_ext": __version__,
+        "dm-meltingpot": source.version(),
+    }
+    return Evaluation(rows, settings, ranges)
+
+
+def _workers(asked: int | None, jobs: int) -> int:
+    if asked is None:
+        workers = min(usable_cores(), jobs) if os.name == "posix" else 0
+        return workers if workers > 1 else 0
+    return min(_checks.integer("num_workers", asked, minimum=0), jobs)
+
+
+def _casts(scenarios: str | Iterable[str]) -> Mapping[str, Cast]:
+    if isinstance(scenarios, set | frozenset):
+        scenarios = sorted(scenarios)
+    many = isinstance(scenarios, Iterable) and not isinstance(scenarios, str)
+    configs, casts = catalogue.scenario_configs(), {}
+    for given in scenarios if many else [scenarios]:
+        name = _checks.one_of("scenario or substrate", given, [*configs, *substrates.substrates()])
+        if name in configs:
+            casts[name] = Cast.of(configs[name])
+        else:
+            roles = tuple(substrates.get_config(name).default_player_roles)
+            casts[name] = Cast(name, roles, (True,) * len(roles), {})
+    if not casts:
+        raise ValueError("`scenarios` is empty. MeltingpotScenarioEnv.available_envs lists them.")
+    return casts

@@ -1,0 +1,1 @@
+"""Scenarios: substrates in which bots fill some of the places."""

@@ -1,0 +1,155 @@
+"""`MeltingpotScenarioEnv`: the focal players' side of a scenario."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchrl_envs_ext.core.compat import classproperty
+from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
+from torchrl_envs_ext.meltingpot.game import Game
+from torchrl_envs_ext.meltingpot.scenarios import catalogue
+from torchrl_envs_ext.meltingpot.scenarios.population import Cast, NamesByRole, make_bots
+from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioGame
+from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
+from torchrl_envs_ext.protocol import Simulator
+from torchrl_envs_ext.tiles.atlas import Atlas
+
+__all__ = ["MeltingpotScenarioEnv"]
+
+
+class MeltingpotScenarioEnv(MeltingpotEnv):
+    """A Melting Pot scenario, single or batched. Only its focal players appear.
+
+    They are "player_0", "player_1", and so on. The other players are bots, drawn
+    for each episode from the env's seed.
+
+    Args:
+        name: A name from `available_envs`, or a stock `ScenarioConfig`. With
+            `is_focal`, a substrate's name or config.
+        background: The bots, in place of the scenario's own: a TensorDict policy, or a
+            list or dict of them. A stock bot's name or "random" may stand for one.
+            Policies are copied now, so later training does not change them.
+        names_by_role: Which of `background` may fill each role; by default all.
+        is_focal: One flag for each of a substrate's players, to make a new scenario.
+        roles: With `is_focal`, the roles of all the substrate's players.
+        permitted_only: Gives only the observations that the protocol permits.
+        **kwargs: The other arguments of `MeltingpotEnv`.
+
+    Attributes:
+        scenario_name: The stock scenario's name; None for a custom one.
+        is_focal: For each of the substrate's players, whether it is focal.
+        roles: The focal players' roles.
+    """
+
+    def __init__(
+        self,
+        name: Any,
+        *,
+        background: Any = None,
+        names_by_role: NamesByRole | None = None,
+        is_focal: Sequence[bool] | None = None,
+        roles: Sequence[str] | None = None,
+        permitted_only: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        self._cast = cast = _cast(name, is_focal, roles)
+        self.is_focal = tuple(cast.is_focal)
+        self.scenario_name = name if isinstance(name, str) and is_focal is None else None
+        if permitted_only and kwargs.get("world_rgb"):
+            raise ValueError(
+                "The protocol hides the world's picture. Call render(), or pass "
+                "permitted_only=False."
+            )
+        bots = None
+        if background is not None:
+            manner = {key: kwargs[key] for key in ("observations", "float_dtype") if key in kwargs}
+            bots = make_bots(background, **manner)
+            self.__dict__["_arguments"][1]["background"] = bots  # Copies of the env get them too.
+        elif names_by_role is not None or (is_focal is not None and not all(is_focal)):
+            raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
+        self._stock_bots = bots is None
+        self._background = cast.background(bots, names_by_role)
+        super().__init__(cast.substrate, roles=cast.roles, permitted_only=permitted_only, **kwargs)
+
+    @classproperty
+    def available_envs(cls) -> list[str]:
+        return catalogue.scenarios()
+
+    def _simulator_factory(self, make_game: Callable[[], Game]) -> Callable[[], Simulator]:
+        focal = self._cast.side(True)
+        self.roles = tuple(focal.values())  # Before the groups are made from them.
+        return functools.partial(ScenarioGame, make_game, list(focal), self._background)
+
+    def _take_census(self) -> Atlas:
+        return scenario_atlas(self._blueprint)
+
+    def background_names(self) -> list[Any]:
+        """Returns the bots that were drawn for this episode; a list of those for a batch."""
+        self._require_episode("name the bots")
+        return self._per_row(self._call("background_names"))
+
+    def background_returns(self) -> list[Any]:
+        """Returns each bot's return so far in this episode; a list of those for a batch."""
+        self._require_episode("read the bots' returns")
+        return self._per_row(self._call("background_returns"))
+
+    def _state_identity(self) -> dict[str, Any]:
+        return {
+            "scenario": self.scenario_name,
+            **super()._state_identity(),
+            "is_focal": list(self.is_focal),
+            "background": self._background.identity(),
+        }
+
+    def _state_recipe(self) -> dict[str, Any]:
+        return {
+            **super()._state_recipe(),
+            "scenario": self.scenario_name,
+            "is_focal": list(self.is_focal),
+            "stock_bots": self._stock_bots,
+        }
+
+
+def _cast(name: Any, is_focal: Any, roles: Any) -> Cast:
+    if is_focal is not None:
+        if roles is None:
+            config = substrates.get_config(name) if isinstance(name, str) else name
+            roles = getattr(config, "default_player_roles", ())
+        flags = np.asarray(is_focal)
+        if flags.dtype != bool or flags.shape != (len(roles),):
+            raise ValueError(
+                f"is_focal must hold True or False for each of the substrate's {len(roles)} "
+                f"players, got {is_focal!r}."
+            )
+        cast = Cast(name, roles, tuple(flags.tolist()), {})
+    else:
+        cast = Cast.of(_scenario_config(name))
+        if roles is not None and tuple(roles) != cast.roles:
+            raise ValueError(
+                "A scenario fixes its roles. For others, pass its substrate with `roles`, "
+                "`is_focal` and `background`."
+            )
+    if len(cast.is_focal) != len(cast.roles) or not any(cast.is_focal):
+        raise ValueError("is_focal needs one flag for each role, and at least one focal player.")
+    return cast
+
+
+def _scenario_config(name: Any) -> Any:
+    if isinstance(name, str):
+        if name in substrates.substrates():
+            raise ValueError(
+                f"{name} is a substrate. Use MeltingpotEnv, or one of its scenarios such as "
+                f"{name}_0, or pass `is_focal` and `background`."
+            )
+        return catalogue.get_config(name)
+    if not hasattr(name, "bots_by_role"):
+        raise TypeError(
+            f"Expected a scenario's name or ScenarioConfig, got {type(name).__name__}. For a "
+            "scenario that is already built, use MeltingpotWrapper."
+        )
+    return name

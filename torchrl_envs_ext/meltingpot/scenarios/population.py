@@ -1,0 +1,137 @@
+"""Populations: the bots that may fill each role, drawn anew for every episode."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, named_bot
+from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
+from torchrl_envs_ext.protocol import Episode
+
+NamesByRole = Mapping[str, Collection[str]]
+
+
+def make_bots(policies: Any, **manner: Any) -> dict[str, Bot]:
+    """Names and copies one policy, a list or a dict of them. Text names a ready bot."""
+    if not isinstance(policies, Mapping):
+        listed = policies if isinstance(policies, list | tuple) else [policies]
+        policies = {p if isinstance(p, str) else f"policy_{i}": p for i, p in enumerate(listed)}
+    if not policies or not all(isinstance(name, str) for name in policies):
+        raise ValueError("A population is a policy, a list of some, or a dict of some by name.")
+    return {name: _make_bot(name, policy, manner) for name, policy in policies.items()}
+
+
+def _make_bot(name: str, policy: Any, manner: Mapping[str, Any]) -> Bot:
+    if isinstance(policy, Bot):
+        return policy
+    if isinstance(policy, str):
+        return named_bot(policy)
+    from torchrl_envs_ext.meltingpot.scenarios.torch_bot import Manner, TorchBot
+
+    return TorchBot(name, policy, Manner(**manner))
+
+
+class Population:
+    """Some of a game's players, and the bots that each may be.
+
+    Args:
+        side: "focal" or "background". The two draw independently.
+        roles: The role of each player, by its index in the game.
+        bots: The bots, by name.
+        names_by_role: The bots that may fill each role; by default all.
+    """
+
+    def __init__(
+        self,
+        side: str,
+        roles: Mapping[int, str],
+        bots: Mapping[str, Bot],
+        names_by_role: NamesByRole | None = None,
+    ) -> None:
+        if names_by_role is None:
+            names_by_role = dict.fromkeys(roles.values(), tuple(bots))
+        if not isinstance(names_by_role, Mapping):
+            raise ValueError(f"names_by_role must be a dict, got {names_by_role!r}.")
+        self.side, self.choices = side, dict[int, list[str]]()
+        for player, role in roles.items():
+            names = names_by_role.get(role)
+            if not names or isinstance(names, str) or not isinstance(names, Iterable):
+                raise ValueError(
+                    f"names_by_role must list the policies for the {side} role {role!r}, out of "
+                    f"{sorted(bots)}; got {names!r}."
+                )
+            self.choices[player] = sorted({_checks.one_of("policy", n, bots) for n in names})
+        self.players = list(self.choices)
+        self.bots = {name: bots[name] for names in self.choices.values() for name in names}
+
+    def identity(self) -> list[list[str]]:
+        return [[self.bots[name].identity for name in names] for names in self.choices.values()]
+
+
+class Team:
+    """A population's draw for one episode: uniform, with replacement, as in stock.
+
+    Attributes:
+        names: The bot of each of the population's players.
+    """
+
+    def __init__(self, population: Population, senses: Senses, episode: Episode) -> None:
+        # Saved states rely on these draws: they must never change.
+        draws = random.Random(f"{population.side}/{episode.stream}/{episode.index}")
+        self.names = [
+            names[int(draws.random() * len(names))] for names in population.choices.values()
+        ]
+        self._choices, self._parts = senses.actions, []
+        for name in sorted(set(self.names)):
+            players = [p for p, n in zip(population.players, self.names, strict=True) if n == name]
+            own_draws = random.Random(draws.getrandbits(64))
+            self._parts.append(
+                (name, players, population.bots[name].start(senses, players, own_draws))
+            )
+
+    def act(self, actions: np.ndarray) -> None:
+        """Writes its players' entries of the whole game's `actions`."""
+        for name, players, act in self._parts:
+            actions[players] = chosen = act()
+            if not 0 <= min(chosen) <= max(chosen) < self._choices:
+                raise ValueError(
+                    f"The bot {name} chose {chosen}, but this substrate has {self._choices} "
+                    "actions. It was made for another one."
+                )
+
+
+@dataclasses.dataclass(frozen=True)
+class Cast:
+    """A substrate's players: their roles, which are focal, and the others' stock bots."""
+
+    substrate: Any
+    roles: Sequence[str]
+    is_focal: Sequence[bool]
+    bots_by_role: NamesByRole
+
+    @classmethod
+    def of(cls, config: Any) -> Cast:
+        """Copies a stock `ScenarioConfig` into plain values, which pickle without stock."""
+        bots = {role: sorted(names) for role, names in config.bots_by_role.items()}
+        return cls(config.substrate, tuple(config.roles), tuple(config.is_focal), bots)
+
+    def side(self, focal: bool) -> dict[int, str]:
+        """Returns the roles of the focal players, or of the others, by index."""
+        return {i: role for i, role in enumerate(self.roles) if self.is_focal[i] == focal}
+
+    def background(
+        self, bots: Mapping[str, Bot] | None = None, names_by_role: NamesByRole | None = None
+    ) -> Population:
+        """Returns the background population: `bots`, or else the stock ones."""
+        roles = self.side(False)
+        if bots is None:
+            names_by_role = self.bots_by_role
+            names = {name for role in roles.values() for name in names_by_role.get(role, ())}
+            bots = {name: named_bot(name) for name in sorted(names)}
+        return Population("background", roles, bots, names_by_role)
