@@ -6,6 +6,7 @@ import pickle
 
 import pytest
 import torch
+from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector
 from torchrl.envs import (
@@ -145,6 +146,18 @@ def test_env_creator_does_not_hand_on_its_shadow_envs_episode(closing):
     assert first.seeds != second.seeds
     assert first.episode_seed is None
     assert_same(closing(creator(seed=3)).reset(), closing(WalkEnv(seed=3)).reset())
+
+
+def test_a_module_that_holds_an_env_saves_only_its_weights(closing):
+    holder = torch.nn.ModuleDict({"env": closing(played()), "layer": torch.nn.Linear(1, 1)})
+    assert list(holder.state_dict()) == ["layer.weight", "layer.bias"]
+    holder.load_state_dict(holder.state_dict())
+
+
+def test_a_state_survives_the_trip_out_of_a_multi_process_collector(closing):
+    first, second = closing(played(seed=2**70)), closing(WalkEnv())
+    second.load_state_dict(TensorDict(first.state_dict()).clone().to_dict())
+    assert_go_on_alike(first, second)
 
 
 def test_a_parallel_env_saves_its_envs(closing):

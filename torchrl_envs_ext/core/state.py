@@ -93,8 +93,11 @@ class ResumableEnv(SimulatorEnv):
             for row, (upcoming, log) in enumerate(zip(batch.upcoming, self._logs, strict=True))
         ]
 
-    def state_dict(self) -> collections.OrderedDict[str, Any]:
+    def state_dict(self, **module_options: Any) -> collections.OrderedDict[str, Any]:
         """Returns each row's seed, episode and actions so far, as tensors and plain values."""
+        if module_options.get("destination") is not None:
+            # A module that holds this env is saving its weights, and would not load a game.
+            return super().state_dict(**module_options)
         self._ready("save the state")
         rows, seeded = self._saved_rows(), self._batch.seeded
         return saved.pack(rows, self._identity(), self._state_recipe(), seeded)
