@@ -80,12 +80,13 @@ class MeltingpotTask(TaskClass):
         return [cast(in_keys=keys)] if keys else []
 
     def observation_spec(self, env: EnvBase) -> Composite:
-        return env.observation_spec_unbatched.select(*((g, PLAYERS) for g in env.group_map))
+        spec = env.observation_spec_unbatched
+        return _only(spec, [(group, PLAYERS) for group in env.group_map])
 
     def state_spec(self, env: EnvBase) -> Composite | None:
         spec = env.observation_spec_unbatched
-        pictures = set(_PICTURES).intersection(spec.keys())
-        return spec.select(*pictures) if pictures else None
+        world = _only(spec, [(name,) for name in _PICTURES])
+        return None if world.is_empty() else world
 
     def info_spec(self, env: EnvBase) -> None:
         return None
@@ -112,3 +113,15 @@ class MeltingpotTask(TaskClass):
     @staticmethod
     def render_callback(experiment: Any, env: EnvBase, data: TensorDictBase) -> torch.Tensor:
         return env.render()[0]
+
+
+def _only(spec: Composite, branches: list[tuple[str, ...]]) -> Composite:
+    """Returns a copy with just these branches. Torchrl 0.11 has no `Composite.select`."""
+    kept = spec.clone()
+    for name in list(kept.keys()):
+        below = [branch[1:] for branch in branches if branch[0] == name]
+        if not below:
+            del kept[name]
+        elif all(below):
+            kept[name] = _only(kept[name], below)
+    return kept

@@ -49,7 +49,7 @@ class VideoLogger(CSVLogger):
         """Writes a uint8 video of shape (clips, time, 3, height, width), clip after clip."""
         if video.ndim != 5 or video.shape[2] != 3:
             raise ValueError(
-                f"A video must have shape (clips, time, 3, height, width), got {tuple(video.shape)}."
+                f"A video's shape is (clips, time, 3, height, width), got {tuple(video.shape)}."
             )
         path = self._folder / f"{name}_{self._written[name] if step is None else step}"
         frames = video.flatten(0, 1).permute(0, 2, 3, 1)

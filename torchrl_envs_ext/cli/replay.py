@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
             list(pictures())
         else:
             video.write_video(path, pictures(), fps=args.fps, scale=args.scale)
-        returns = sum(rewards[1:], env.reward_spec.zero()).flatten().tolist()
+        returns = sum(rewards[1:], env.full_reward_spec[env.reward_key].zero()).flatten().tolist()
         ended = "the whole episode" if env.observe()["done"] else "not yet finished"
         print(f"{name}, seed {env.seeds[0]}: {len(rewards) - 1} steps, {ended}")
     print("returns:", *(f"{round(value, 2):g}" for value in returns))
@@ -94,14 +94,13 @@ def _build(state: Mapping[str, Any]) -> tuple[str, Any]:
     if not (isinstance(recipe, Mapping) and isinstance(identity, Mapping)):
         raise ValueError("The state is damaged: it does not say which env it comes from.")
     recipe, identity = saved.plain(recipe), saved.plain(identity)
-    kind = next((kind for kind in _CLASSES if recipe.get(kind)), None)
-    if kind is None:
+    kind = "scenario" if "scenario" in recipe else "substrate"
+    if not recipe.get(kind) or not recipe.get("stock_bots", True):
         raise ValueError(
-            "The state names no stock Melting Pot substrate or scenario. Build its env in "
-            "Python, and call env.replay(state)."
+            "The state is not of a stock Melting Pot substrate, or of a stock scenario with its "
+            "own bots. Build its env in Python, and call env.replay(state)."
         )
     options = {key: identity[key] for key in ("frame_skip", "max_steps") if key in identity}
-    if kind == "substrate":
-        options |= {key: recipe.get(key) for key in ("roles", "prefab_overrides")}
+    options |= {key: recipe.get(key) for key in ("roles", "prefab_overrides")}
     env_class = getattr(torchrl_envs_ext, _CLASSES[kind])
     return recipe[kind], env_class(recipe[kind], world_rgb=False, prefetch=False, **options)

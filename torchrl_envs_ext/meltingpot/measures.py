@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
 
@@ -50,9 +51,7 @@ class SocialMeasures:
             )
         self._pending = pending
         done = batch["next", "done"].reshape(rows, length).cpu()
-        # Neither padding nor a finished row that waits for the others is a step.
-        real = ~batch.get("done", torch.zeros_like(done)).reshape(rows, length).cpu()
-        real &= batch.get(("collector", "mask"), real).reshape(rows, length).cpu()
+        real = _real_steps(batch, done)
         for row in range(rows):
             ends = done[row, real[row]].nonzero().flatten() + 1 + len(pending[row])
             played = torch.cat([pending[row], steps[row, real[row]]])
@@ -110,6 +109,18 @@ class SocialMeasures:
         unharmed = (time - last_hit >= self._timeout).double().mean()
         peace = torch.nan if hits.isnan().any() else unharmed
         return [float(value) for value in (returns.sum(), 1 - gini, sustainability, peace)]
+
+
+def _real_steps(batch: TensorDictBase, done: torch.Tensor) -> torch.Tensor:
+    """Leaves out a `Collector`'s padding, and that of `rollout(break_when_all_done=True)`."""
+    mask = batch.get(("collector", "mask"), torch.ones_like(done))
+    real = mask.reshape(done.shape).cpu().clone()
+    # The latter has no mask: a finished row repeats its last step.
+    for row, time in (done[:, 1:] & done[:, :-1]).nonzero().tolist():
+        steps = batch[np.unravel_index(row, batch.shape[:-1])] if batch.ndim > 1 else batch
+        if (steps[time] == steps[time + 1]).all():
+            real[row, time + 1] = False
+    return real
 
 
 def social_measures(
