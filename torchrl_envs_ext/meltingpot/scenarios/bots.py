@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import importlib.util
+import os
 import random
 import sys
 from collections.abc import Callable, Sequence
@@ -129,4 +130,6 @@ def named_bot(name: str) -> Bot:
     for kind in (NoopBot, RandomBot):
         if name == kind.identity:
             return kind()
+    if name not in bot_configs() and os.path.isfile(name):
+        raise ValueError(f"{name} is a file, and text names a bot. Pass load_policy({name!r}).")
     return StockBot(_checks.one_of("bot", name, [*bot_configs(), NOOP_BOT, RandomBot.identity]))

@@ -128,7 +128,14 @@ class _Play:
         mode = InteractionType.DETERMINISTIC if bot.manner.deterministic else InteractionType.RANDOM
         seed = self._draws.getrandbits(63)
         with _seeded(seed, self._device), torch.no_grad(), set_interaction_type(mode):
-            result = self._policy(data)
+            try:
+                result = self._policy(data)
+            except Exception as error:
+                error.add_note(
+                    f"Raised by the policy {bot.name!r}, playing {len(self._players)} players. "
+                    "The size of its group changes with the scenario and the draw."
+                )
+                raise
         if isinstance(result, TensorDictBase) and result is not data:
             data.update(result)
         self._actions: np.ndarray = self._checked(data.pop((*bot.group, "action"), None))
@@ -149,8 +156,7 @@ class _Play:
             got = f"shape {values.shape}: {values.tolist()}"
         raise ValueError(
             f"The policy {self._bot.name!r} must write {(*self._bot.group, 'action')} for its "
-            f"{count} players, as indices below {choices} or one-hot; it wrote {got}. "
-            "The size of its group changes with the scenario and the draw."
+            f"{count} players, as indices below {choices} or one-hot; it wrote {got}."
         )
 
 
