@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.driving.outcomes import NO_OUTCOME, TIMEOUT
 from torchrl_envs_ext.driving.replay import Replay
-from torchrl_envs_ext.driving.simulator import OUTCOME, DrivingSimulator
+from torchrl_envs_ext.driving.simulator import OUTCOME, DrivingSimulator, build
 from torchrl_envs_ext.protocol import Ending
 
 
@@ -27,7 +26,7 @@ class DrivingEnv(SimulatorEnv):
         **kwargs: Any,
     ) -> None:
         replay = None if replay_dir is None else Replay(replay_dir, replay_format)
-        super().__init__(functools.partial(_build, factory, replay), **kwargs)
+        super().__init__(functools.partial(build, factory, replay), **kwargs)
         self._saves_replays = replay is not None
 
     def _step_rows(self, rows: Sequence[int]) -> None:
@@ -47,12 +46,6 @@ class DrivingEnv(SimulatorEnv):
     def _lost(self, row: int) -> bool:
         """Tells whether the row's episode was cut short by a failure."""
         return not self._batch.has_episode(row)
-
-
-def _build(
-    factory: Callable[[Replay | None], DrivingSimulator], replay: Replay | None
-) -> DrivingSimulator:
-    return factory(copy.deepcopy(replay))  # Rows in one process must not share their frames.
 
 
 def refuse_batch(kwargs: dict[str, Any], alternative: str) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -80,3 +81,9 @@ class DrivingSimulator(Simulator):
 
     def close(self) -> None:
         self.save_replay()
+
+
+def build(
+    factory: Callable[[Replay | None], DrivingSimulator], replay: Replay | None
+) -> DrivingSimulator:
+    return factory(copy.deepcopy(replay))  # Rows in one process must not share their frames.

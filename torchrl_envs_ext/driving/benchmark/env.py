@@ -91,8 +91,8 @@ class BenchmarkEnvWrapper(SeededEnv):
         self.__dict__["_env"] = inner
 
     def _make_specs(self, env: None) -> None:
-        self.output_spec = self._inner.output_spec.clone()
-        self.input_spec = self._inner.input_spec.clone()
+        for part in ("observation", "action", "reward", "done"):
+            setattr(self, f"full_{part}_spec", getattr(self._inner, f"full_{part}_spec").clone())
 
     def _init_env(self) -> None:
         pass

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from types import ModuleType
 from typing import Any
 
 from torchrl_envs_ext import _checks
@@ -28,11 +28,11 @@ class _HideTorch:
             raise ModuleNotFoundError("torch is hidden while MetaDrive loads.", name=name)
 
 
-def _import_without_torch() -> ModuleType:
+def _import_without_torch() -> None:
     finder = _HideTorch()
     sys.meta_path.insert(0, finder)
     try:
-        return _checks.require("metadrive", "metadrive")
+        _checks.require("metadrive", "metadrive")
     except ImportError as error:
         if sys.version_info >= (3, 12):
             error.add_note("MetaDrive needs Python 3.11: the extra installs nothing on later ones.")
@@ -48,13 +48,16 @@ def is_procedural(env: Any) -> bool:
 
 def build(config: Mapping[str, Any], lidar: bool) -> Any:
     """Returns a new `metadrive.MetaDriveEnv`, for a worker process."""
-    metadrive = _import_without_torch()
+    _import_without_torch()
+    from torchrl_envs_ext.driving.metadrive.lean import LeanEnv
+
+    gc.freeze()  # Or each full collection would walk all that MetaDrive imports.
     defaults: dict[str, Any] = {"log_level": logging.ERROR}
     if not lidar:
         from metadrive.obs.observation_base import DummyObservation
 
         defaults["agent_observation"] = DummyObservation
-    return metadrive.MetaDriveEnv({**defaults, **config})
+    return LeanEnv({**defaults, **config})
 
 
 @contextlib.contextmanager

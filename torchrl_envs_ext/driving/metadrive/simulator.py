@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from torchrl_envs_ext.driving.replay import Replay
 from torchrl_envs_ext.driving.simulator import SCALAR, DrivingSimulator
 from torchrl_envs_ext.protocol import Arrays, Ending, Field, Key
 
-_STUCK_BELOW_SPEED = 0.1
+_STUCK_WITHIN_METRES = 1.0
 _STUCK_AFTER_SECONDS = 10.0
 _INFO = {
     "velocity": SCALAR,
@@ -62,7 +63,7 @@ class MetaDriveSimulator(DrivingSimulator):
         self._speeds, self._headings = (float(ego.speed),) * 4, (float(ego.heading_theta),) * 4
         self._costs = dict.fromkeys(self._settings.cost_functions, 0.0)
         self._scene = Scene(self.env, self._settings.history) if self._view else None
-        self._still_frames = 0
+        self._anchor, self._still_frames = tuple(ego.position), 0
         self._driver: Any = None
         self._advice: np.ndarray | None = None
 
@@ -76,7 +77,9 @@ class MetaDriveSimulator(DrivingSimulator):
         self._headings = (*self._headings[1:], float(ego.heading_theta))
         if self._scene:
             self._scene.record()
-        self._still_frames = self._still_frames + 1 if ego.speed < _STUCK_BELOW_SPEED else 0
+        self._still_frames += 1  # By distance, since a braked car's speed jitters.
+        if math.dist(ego.position, self._anchor) > _STUCK_WITHIN_METRES:
+            self._anchor, self._still_frames = tuple(ego.position), 0
         flags = {
             **info,
             # MetaDrive counts touching the centre line as leaving the road.
