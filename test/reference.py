@@ -11,6 +11,15 @@ import torch
 
 _LEVELS = tempfile.TemporaryDirectory(prefix="reference-")
 
+# Stock 2.4.1 aborts the process when a hopper takes a cube. This changes only that call.
+_MENDS = {
+    "factory_of_the_commons": """
+    local Manager = require('meltingpot.lua.modules.component_library').StateManager
+    local stock = Manager.setState
+    function Manager:setState(grid, state) stock(self, grid, state or self:getState()) end
+    """
+}
+
 
 def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None):
     """Returns a stock substrate whose first episode is the reference one."""
@@ -32,7 +41,9 @@ def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None):
     script.write_text(
         f"dofile [[{Path(__file__).resolve().with_name('reference_pairs.lua')}]]\n"
         f"package.path = [[{folder}/?.lua;]] .. package.path\n"
-        f"return dofile [[{folder}/init.lua]]\n"
+        f"local level = dofile [[{folder}/init.lua]]\n"
+        f"{_MENDS.get(folder.name, '')}\n"
+        "return level\n"
     )
     settings["levelDirectory"], settings["levelName"] = str(script.parent), script.name
     seeded = functools.partial(

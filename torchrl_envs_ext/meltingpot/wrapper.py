@@ -58,9 +58,8 @@ class _StockGame(Simulator):
         try:
             self._timestep = self._env.step(actions[ACTION].tolist())
         except RuntimeError as error:
-            raise LuaError(
-                f"The substrate failed at step {self._frame}. Call reset() to go on.\n{plain(error)}"
-            ) from None
+            advice = f"The substrate failed at step {self._frame}. Call reset() to go on."
+            raise LuaError(f"{advice}\n{plain(error)}") from None
         np.add(rewards[REWARD], self._timestep.reward, out=rewards[REWARD])
         if not self._timestep.last():
             return Ending.NONE

@@ -1,0 +1,73 @@
+"""Every Lua level, briefly, against the reference: pictures, tiles, rewards and events."""
+
+import shutil
+
+import crowded
+import pytest
+from playing import compare
+
+from torchrl_envs_ext import MeltingpotEnv
+from torchrl_envs_ext.meltingpot import catalogue, tuning
+
+# One substrate for each level, the frames to play, and an event that must occur in them.
+LEVELS = {
+    "allelopathic_harvest__open": (100, "eating"),
+    "boat_race__eight_races": (300, "player_added_to_side"),
+    "chemistry__two_metabolic_cycles": (40, "reaction"),
+    "clean_up": (150, "player_cleaned"),
+    "coins": (150, "coin_consumed"),
+    "commons_harvest__open": (200, "zap"),
+    "coop_mining": (180, "mining"),
+    "daycare": (240, "fruit_eaten"),
+    "externality_mushrooms__dense": (180, "eating_mushroom"),
+    "fruit_market__concentric_rivers": (80, "trade"),
+    "hidden_agenda": (200, "vote"),
+    "paintball__capture_the_flag": (100, None),
+    "paintball__king_of_the_hill": (100, None),
+    "predator_prey__open": (100, "apple_consumed"),
+    "prisoners_dilemma_in_the_matrix__arena": (200, "interaction"),
+    "territory__inside_out": (150, "claimed_resource"),
+}
+
+
+@pytest.mark.parametrize("name", LEVELS)
+def test_level_equals_the_reference(name):
+    frames, event = LEVELS[name]
+    seen = compare(name, 0, [frames])
+    assert event is None or seen[event]
+
+
+def test_cooking_a_soup_equals_the_reference():
+    config = crowded.kitchen()
+    script = crowded.recipe(catalogue.action_names(config), turns_to_face_west=3)
+    seen = compare(config, 0, [100], script, roles=["default"])
+    assert seen["receiver_accepted_item"]
+
+
+def test_gifts_equal_the_reference_with_prefab_overrides():
+    overrides = {"token": {"FixedRateRegrow": {"regrowRate": 0.05}}}
+    assert compare("gift_refinements", 0, [120], prefab_overrides=overrides)["gift"]
+
+
+def test_feeding_the_factory_equals_the_reference():
+    assert compare(crowded.factory(), 2, [100])["any reward"]
+
+
+def test_later_episodes_equal_the_reference():
+    # The first is long enough for the second to be built in the background.
+    compare("coins", 3, [30, 10, 10])
+
+
+def test_the_comparison_fails_when_a_replacement_is_broken(tmp_path, monkeypatch):
+    broken = shutil.copytree(tuning.LUA, tmp_path / "lua")
+    file = broken / "ext/tuned/simulation.lua"
+    file.write_text(file.read_text().replace("return a.name < b.name", "return a.name > b.name"))
+    monkeypatch.setattr(tuning, "LUA", broken)
+    with pytest.raises(AssertionError, match="at frame"):
+        compare("prisoners_dilemma_in_the_matrix__arena", 0, [200], tiles=False)
+
+
+def test_stock_lua_can_be_asked_for_and_equals_the_reference(monkeypatch):
+    monkeypatch.setenv("TORCHRL_ENVS_STOCK_LUA", "1")
+    assert not MeltingpotEnv("coins").tuned
+    compare("coins", 1, [60])
