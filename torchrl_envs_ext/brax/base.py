@@ -33,6 +33,12 @@ def _time_limit(episode_length: int | None, max_steps: int | None) -> int:
     return _checks.integer("episode_length", episode_length, minimum=1)
 
 
+def _discount(value: object) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+        raise ValueError(f"discount must be a number from 0 to 1, got {value!r}.")
+    return float(value)
+
+
 def _shown(field: Field) -> Field:
     """Returns the field as torch holds it."""
     if field.dtype == np.bool_:
@@ -73,25 +79,25 @@ class BraxBase(SeededEnv):
             num_envs = _checks.integer("num_envs", num_envs, minimum=1)
         if seed is not None:
             seed = _checks.integer("seed", seed, minimum=0)
-        if not (isinstance(discount, numbers.Real) and 0 <= float(discount) <= 1):
-            raise ValueError(f"discount must be a number from 0 to 1, got {discount!r}.")
         check_float_dtype(float_dtype)
         shape = batch_shape(num_envs, batch_size)
         frame_skip = _checks.integer("frame_skip", frame_skip, minimum=1)
         mode = _checks.one_of("autoreset mode", autoreset, _MODES)
-        rules = _time_limit(episode_length, max_steps), float(discount)
+        rules = _time_limit(episode_length, max_steps), _discount(discount)
         device = None if device is None else torch.device(device)
         programs = build(frame_skip)
 
-        from torchrl_envs_ext.brax import batch, bridge  # They import JAX.
+        # These import JAX, which `build` has shown to be installed.
+        from torchrl_envs_ext.brax.batch import BraxBatch
+        from torchrl_envs_ext.brax.bridge import ActionsIn, physics_device
 
-        jax_device, shared = bridge.physics_device(device)
-        self._batch = batch.BraxBatch(programs, num_envs or 1, seed, mode, rules, jax_device)
+        jax_device, shared = physics_device(device)
+        self._batch = BraxBatch(programs, num_envs or 1, seed, mode, rules, jax_device)
         self._mode, self._rules = mode, rules
         self._truncate, self._float_dtype = truncate, float_dtype
         low, high = library.action_range(programs.env, action_bounds)
         self._action = Field(low.shape, programs.float_dtype, low, high)
-        self._actions = bridge.ActionsIn(self._action, shape, shared)
+        self._actions = ActionsIn(self._action, shape, shared)
         super().__init__(
             device=device or shared,
             batch_size=shape,

@@ -69,7 +69,8 @@ def unwrap(env: Any) -> tuple[Any, dict[str, Any]]:
             f"BraxWrapper takes a brax.envs.Env, got {type(env)}. To build one by name, "
             "use BraxEnv."
         )
-    training, settings = envs.training, {}
+    training = envs.training
+    settings: dict[str, Any] = {}
     replaced = (training.AutoResetWrapper, training.EpisodeWrapper, training.VmapWrapper)
     while type(env) in replaced:
         if type(env) is training.EpisodeWrapper:
