@@ -23,7 +23,7 @@ from torchrl_envs_ext.meltingpot.scenarios import bots, catalogue, models
 from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
 
 CHEF = f"{CRAMPED}__chef_0"
-TREMBLING = "running_with_scissors_in_the_matrix__repeated__resp2prev_margin_0"
+DRAWS_AT_RANDOM = "running_with_scissors_in_the_matrix__repeated__resp2prev_margin_0"
 OTHER = f"{CRAMPED}__chef_1"
 
 
@@ -160,15 +160,16 @@ def test_models_play_alike_in_a_worker(cache, saved, closing):
 
 
 def puppet_scenarios():
-    """Returns a scenario for each puppet; those of one cheap substrate run by default."""
-    homes = {
-        bot: name for name in catalogue.scenarios() for bot in catalogue.describe(name)["bots"]
-    }
-    return [
-        pytest.param(name, bot, marks=[] if bot == TREMBLING else [pytest.mark.sweep], id=bot)
-        for bot, name in homes.items()
-        if bot != "noop_bot" and catalogue.bot_configs()[bot].puppeteer_builder
-    ]
+    """Returns a bot for each kind of puppeteer on each substrate, and one of its scenarios."""
+    kinds = {}
+    for name in catalogue.scenarios():
+        for bot in catalogue.describe(name)["bots"]:
+            config = catalogue.bot_configs().get(bot)
+            if config and config.puppeteer_builder:
+                marks = [] if bot == DRAWS_AT_RANDOM else [pytest.mark.sweep]
+                kind = config.substrate, type(config.puppeteer_builder())
+                kinds[kind] = pytest.param(name, bot, marks=marks, id=bot)
+    return list(kinds.values())
 
 
 @pytest.mark.parametrize(("name", "bot"), puppet_scenarios())
@@ -244,7 +245,7 @@ def server(cache, monkeypatch):
 
 
 def test_a_missing_model_or_tensorflow_gives_the_command(cache, tmp_path, monkeypatch):
-    with pytest.raises(FileNotFoundError, match="chef_0.*`torchrl-envs fetch --bots`"):
+    with pytest.raises(FileNotFoundError, match=r"chef_0.*`torchrl-envs fetch --bots`"):
         MeltingpotScenarioEnv(f"{CRAMPED}_0")
     monkeypatch.setattr(bots.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(FileNotFoundError, match=r"fetch --bots.*\[bots\]"):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import io
 import os
 import pickle
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.evaluation.network import PlayerNetwork
 from torchrl_envs_ext.evaluation.policy import PlayerPolicy
 from torchrl_envs_ext.tiles import files
@@ -60,14 +60,7 @@ def save_policy(
             "training_state may hold only tensors, numbers, text, None, lists and dicts, so that "
             "loading runs no code. Convert NumPy values, TensorDicts and other objects."
         ) from error
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(data.getbuffer())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, data.getvalue())
 
 
 def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> PlayerPolicy:

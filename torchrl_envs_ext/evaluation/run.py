@@ -118,7 +118,7 @@ def evaluate(
         "max_steps": max_steps,
         "deterministic": bool(deterministic),
         "focal": {name: bot.identity for name, bot in focal.items()},
-        "background": others and {name: bot.identity for name, bot in others.items()},
+        "background": {name: bot.identity for name, bot in others.items()} if others else None,
         "torchrl_envs_ext": __version__,
         "dm-meltingpot": source.version(),
     }

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import uuid
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.tiles import files, ops
 from torchrl_envs_ext.tiles.atlas import Atlas
 from torchrl_envs_ext.tiles.checks import check_tensor
@@ -51,14 +51,7 @@ class TileRenderer(torch.nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes all that `load` needs to one file, which is replaced whole or not at all."""
-        path = Path(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(self._to_bytes())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, self._to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> TileRenderer:

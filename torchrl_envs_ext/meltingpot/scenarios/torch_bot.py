@@ -211,5 +211,5 @@ def _fingerprint(policy: Any) -> str:
         for key, value in policy.state_dict().items():
             if isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value):
                 digest.update(key.encode())
-                digest.update(value.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+                digest.update(value.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return f"{getattr(policy, '__name__', type(policy).__name__)} {digest.hexdigest()[:16]}"
