@@ -58,7 +58,7 @@ def cpu_seconds():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenarios", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=300, help="the most steps of an episode")
+    parser.add_argument("--steps", type=int, default=200, help="the most steps of an episode")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--cpu-time", action="store_true", help="of all processes together")
     args = parser.parse_args()

@@ -6,7 +6,10 @@ import csv
 import re
 from pathlib import Path
 
-_INDEX = re.compile(r"(\d{1,9})(\.00?)?", re.ASCII)  # "1.000" could be a thousand.
+# Not "1.000", which could be a thousand. Exponents are what numpy.savetxt writes.
+_INDEX = re.compile(r"\d{1,9}(\.00?)?|\d(\.\d+)?[eE]\+0?\d", re.ASCII)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z][A-Z/0]*[!?])")  # Not a spreadsheet's #REF! or #N/A.
+_VALUE = re.compile(r"\W*\d|#|(nan|n/?a|null|none)$", re.IGNORECASE)
 _WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _START = {"start", "from", "source", "src", "origin", "begin"}
 _END = {"end", "to", "target", "dst", "destination", "goal", "finish"}
@@ -34,10 +37,6 @@ def _named_columns(header: list[str]) -> tuple[int, int] | None:
     return (starts[0], ends[0]) if len(starts) == len(ends) == 1 and starts != ends else None
 
 
-def _has_number(cells: list[str]) -> bool:
-    return any(re.match(r"\W*\d", cell) for cell in cells)
-
-
 def _pair(cells: list[str], header: list[str], exact: bool) -> tuple[int, int] | None:
     """Reads a line. Unless `exact`, the header's names may have several words each."""
     chosen = [cell for cell in cells if cell]
@@ -48,10 +47,10 @@ def _pair(cells: list[str], header: list[str], exact: bool) -> tuple[int, int] |
             return None  # A cell is missing, and it may be the start or the end.
         elif columns[0] > columns[1]:
             chosen.reverse()
-    matches = [_INDEX.fullmatch(cell) for cell in chosen]
-    if len(matches) == 2 and matches[0] and matches[1]:
-        return int(matches[0][1]), int(matches[1][1])
-    return None
+    if len(chosen) != 2 or not all(map(_INDEX.fullmatch, chosen)):
+        return None
+    start, end = map(float, chosen)
+    return (int(start), int(end)) if start.is_integer() and end.is_integer() else None
 
 
 def read_pose_pairs(path: Path) -> list[tuple[int, int]]:
@@ -64,9 +63,9 @@ def read_pose_pairs(path: Path) -> list[tuple[int, int]]:
     header: list[str] = []
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     for number, line in enumerate(text.split("\n"), start=1):
-        data, _, comment = line.partition("#")
+        data, comment, *_ = (*_COMMENT.split(line, maxsplit=1), "")
         cells = _cells(data)
-        if not pairs and not _has_number(cells):
+        if not pairs and not any(map(_VALUE.match, cells)):
             names = cells if any(cells) else _cells(comment)  # NumPy's header is a comment.
             if _named_columns(names) and (any(cells) or len(names) == 2):
                 header = names
