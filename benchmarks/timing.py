@@ -1,0 +1,86 @@
+"""What the Melting Pot benchmarks share: the panel, and how an env is timed."""
+
+import contextlib
+import dataclasses
+import statistics
+import time
+
+import torch
+from torchrl.collectors import Collector
+
+PANEL = [
+    "collaborative_cooking__cramped",
+    "coins",
+    "prisoners_dilemma_in_the_matrix__arena",
+    "commons_harvest__open",
+    "clean_up",
+    "predator_prey__open",
+    "territory__rooms",
+    "chemistry__two_metabolic_cycles",
+]
+EPISODE = 1000
+BATCH = 50
+
+
+@dataclasses.dataclass
+class Timing:
+    """Seconds, per env."""
+
+    step: float
+    reset: float
+    reset_cpu: float
+
+    @property
+    def end_to_end(self):
+        return EPISODE * self.step + self.reset
+
+
+def time_reset(env):
+    wall, cpu = time.perf_counter(), time.process_time()
+    env.reset()
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def in_collector(env, steps=EPISODE, warm_up=False, close=True):
+    """Times `steps` random steps of every env, then one reset.
+
+    The steps come first, so that any work done ahead for the reset is counted.
+    """
+    torch.manual_seed(0)
+    rows = env.batch_size.numel()
+    collector = Collector(env, None, frames_per_batch=BATCH * rows, total_frames=-1)
+    batches = iter(collector)
+    if warm_up:
+        next(batches)
+    start = time.perf_counter()
+    for _ in range(steps // BATCH):
+        next(batches)
+    step = (time.perf_counter() - start) / (steps // BATCH * BATCH)
+    wall, cpu = time_reset(env)
+    collector.shutdown(close_env=close)
+    return Timing(step / rows, wall / rows, cpu / rows)
+
+
+def seconds_each(call, times):
+    start = time.perf_counter()
+    for _ in range(times):
+        call()
+    return (time.perf_counter() - start) / times
+
+
+@contextlib.contextmanager
+def table(*header):
+    """Yields `row(label, *cells)`. Columns of floats are ratios, and get a geometric mean."""
+    rows = []
+
+    def row(*cells):
+        rows.append(cells)
+        text = (f"{cell:.1f}x" if isinstance(cell, float) else str(cell) for cell in cells)
+        print(f"| {' | '.join(text)} |", flush=True)
+
+    print(f"\n| {' | '.join(header)} |\n|{' --- |' * len(header)}", flush=True)
+    yield row
+    columns = list(zip(*rows, strict=True))[1:]
+    means = [statistics.geometric_mean(c) if isinstance(c[0], float) else "" for c in columns]
+    if len(rows) > 1 and any(means):
+        row("**geometric mean**", *means)
