@@ -106,7 +106,7 @@ class Game(Simulator):
         if not wanted.world_rgb:
             sources.pop((WORLD, "RGB"), None)
 
-        fields = {COLLECTIVE_REWARD: Field((players,), np.float64)}
+        fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((players,), np.float64)}
         self._plain: dict[Key, tuple[str, ...]] = {}
         self._pictures: dict[Key, tuple[str, ...]] = {}
         for key, names in sources.items():
