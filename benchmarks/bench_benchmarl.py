@@ -45,6 +45,7 @@ def collection_times(substrate, args):
         runs = [stack.enter_context(contextlib.closing(experiment(t, args, folder))) for t in tasks]
         collectors = [iter(run.collector) for run in runs]
         times = [[] for _ in tasks]
+        torch.set_num_threads(1)  # Here, since TorchRL's batched envs change it.
         for _ in range(1 + args.batches):
             for collector, seconds in zip(collectors, times, strict=True):
                 start = time.perf_counter()
@@ -64,16 +65,16 @@ def main():
         "--parallel", action="store_true", help="parallel_collection for BenchMARL's own task"
     )
     args = parser.parse_args()
-    torch.set_num_threads(1)
+    # All is measured before anything is printed, since stock Melting Pot logs a lot.
+    with contextlib.redirect_stdout(sys.stderr):
+        results = {name: collection_times(name, args) for name in args.substrates}
     print(f"Seconds for a batch of {args.frames} frames from {args.num_envs} envs.\n")
     own = "ParallelEnv" if args.parallel else "SerialEnv"
     print(f"| Substrate | BenchMARL's task ({own}) | Ours, no workers | Ours, workers |")
     print("| --- | --- | --- | --- |")
-    for substrate in args.substrates:
-        with contextlib.redirect_stdout(sys.stderr):
-            theirs, *ours = collection_times(substrate, args)
+    for substrate, (theirs, *ours) in results.items():
         cells = [f"{seconds:.3f} ({theirs / seconds:.1f}x)" for seconds in ours]
-        print(f"| {substrate} | {theirs:.3f} | {' | '.join(cells)} |", flush=True)
+        print(f"| {substrate} | {theirs:.3f} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

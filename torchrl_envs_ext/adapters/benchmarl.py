@@ -75,9 +75,9 @@ class MeltingpotTask(TaskClass):
         # Pictures are stored as bytes, and sampled as floats.
         present = env.observation_spec.keys(True, True)
         keys = [key for key in ("RGB", (group, PLAYERS, "RGB")) if key in present]
-        keys += [("next", key) for key in keys]
+        in_keys = [*keys, *(("next", key) for key in keys)]
         cast = functools.partial(DTypeCastTransform, torch.uint8, torch.float32, in_keys_inv=[])
-        return [cast(in_keys=keys)] if keys else []
+        return [cast(in_keys=in_keys)] if keys else []
 
     def observation_spec(self, env: EnvBase) -> Composite:
         spec = env.observation_spec_unbatched

@@ -29,7 +29,8 @@ class MeltingpotParallelEnv(ParallelEnv):
     def __init__(self, name: Any, *, render_mode: str | None = None, **options: Any) -> None:
         self._match = match = Match(name, render_mode, options)
         self.torchrl_env, self.render_mode = match.env, render_mode
-        self.possible_agents, self.agents = list(match.seats), []
+        self.possible_agents = list(match.seats)
+        self.agents: list[str] = []
         self.observation_spaces = {agent: match.observation_space(agent) for agent in match.seats}
         self.action_spaces = {agent: match.action_space() for agent in match.seats}
 
