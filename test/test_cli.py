@@ -104,6 +104,7 @@ def test_the_installed_command_is_main(run):
         ("rollout coins --device cuda:99", "Cannot use the device 'cuda:99'"),
         ("rollout coins -o frame_skipp=2", "'frame_skipp'"),
         ("rollout coins -o max_steps=0", "max_steps must be at least 1"),
+        ("rollout coins --num-workers 1 -o roles=['default']", "player"),
         ("check coins -o max_steps=0", "max_steps must be at least 1"),
         ("check coins -o seed=1", "choose seed themselves"),
         ("fetch --source no-such-file", "no-such-file"),
@@ -194,6 +195,16 @@ def test_rollout_prints_a_seed_that_repeats_it(run, tmp_path):
     (seed,) = re.findall(r"seed (\d+)", out)
     run("rollout", SMALL, "--steps=10", "--seed", seed, "--video", second)
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_rollout_says_when_an_env_cannot_be_filmed(run, monkeypatch, tmp_path):
+    def render(self):
+        raise RuntimeError("No OpenGL.")
+
+    monkeypatch.setattr(MeltingpotEnv, "render", render)
+    _, err = run("rollout", SMALL, "--video", tmp_path / "out.gif", status=2)
+    assert err == "torchrl-envs: error: Cannot write a --video: No OpenGL.\n"
+    assert not (tmp_path / "out.gif").exists()
 
 
 def test_the_rate_counts_every_row_and_leaves_filming_out(closing, monkeypatch):

@@ -42,7 +42,10 @@ class RandomPlay:
     def _act(self, data: TensorDictBase) -> TensorDictBase:
         if self._film:
             start = perf_counter()
-            picture = torch.as_tensor(self._env.render())
+            try:
+                picture = torch.as_tensor(self._env.render())
+            except RuntimeError as error:  # Such as a machine without OpenGL.
+                raise ValueError(f"Cannot write a --video: {error}") from error
             self.pictures.append(picture.reshape(-1, *picture.shape[-3:])[0].clone())
             self._seconds -= perf_counter() - start
         return data.update(self._actions.rand())

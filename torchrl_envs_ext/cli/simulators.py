@@ -97,7 +97,7 @@ class Game:
             return env(*self._arguments, **{**family.defaults, **options})
         except TypeError as error:
             if any(repr(key) in str(error) for key in options):
-                raise ValueError(f"{family.env} does not take this --option: {error}") from error
+                raise ValueError(f"{family.env} does not take this argument: {error}") from error
             raise
 
     def make_incumbent(self, **options: Any) -> Any:
