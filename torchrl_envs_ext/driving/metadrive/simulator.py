@@ -59,7 +59,7 @@ class MetaDriveSimulator(DrivingSimulator):
 
     def start(self, seed: int, params: dict[str, Any]) -> None:
         self._state, self._info = self._scenarios.reset(seed, params)
-        ego = self.env.agent
+        self._ego = ego = self.env.agent
         self._speeds, self._headings = (float(ego.speed),) * 4, (float(ego.heading_theta),) * 4
         self._costs = dict.fromkeys(self._settings.cost_functions, 0.0)
         self._scene = Scene(self.env, self._settings.history) if self._view else None
@@ -71,7 +71,7 @@ class MetaDriveSimulator(DrivingSimulator):
         self._state, reward, terminated, truncated, info = self.env.step(
             actions["action",].tolist()
         )
-        ego = self.env.agent
+        ego = self._ego
         self._info, self._advice = info, None
         self._speeds = (*self._speeds[1:], float(ego.speed))
         self._headings = (*self._headings[1:], float(ego.heading_theta))
@@ -110,7 +110,7 @@ class MetaDriveSimulator(DrivingSimulator):
         out["info", "velocity"][...] = self._speeds[-1]
         out["info", "steering"][...] = abs(info["steering"])
         out["info", "goal_reached"][...] = info["arrive_dest"]
-        out["info", "route_completion"][...] = self.env.agent.navigation.route_completion
+        out["info", "route_completion"][...] = self._ego.navigation.route_completion
         out["info", "scenario"][...] = info["env_seed"]
         for name, cost in self._costs.items():
             out["costs", name][...] = cost
@@ -126,7 +126,7 @@ class MetaDriveSimulator(DrivingSimulator):
         from metadrive.policy.idm_policy import IDMPolicy
 
         if self._driver is None:
-            ego = self.env.agent  # Seeded as MetaDrive seeds its `agent_policy`.
+            ego = self._ego  # Seeded as MetaDrive seeds its `agent_policy`.
             self._driver = IDMPolicy(ego, self.env.engine.get_policy(ego.name).random_seed)
         if self._advice is None:  # Its controllers have memory: ask once a frame.
             self._advice = np.clip(self._driver.act(), -1, 1).astype(np.float32)
