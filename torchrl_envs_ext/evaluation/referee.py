@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext.meltingpot.blueprint import Blueprint
-from torchrl_envs_ext.meltingpot.game import ACTION, REWARD, Game, Wanted
+from torchrl_envs_ext.meltingpot.game import Game
 from torchrl_envs_ext.meltingpot.scenarios.population import Cast, Population, Team
 from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
+from torchrl_envs_ext.meltingpot.wiring import ACTION, REWARD, Wanted
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Layout, Simulator
 
 # An episode is played in turns of this many frames, so that Ctrl-C is soon obeyed.

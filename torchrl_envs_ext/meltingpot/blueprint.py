@@ -115,6 +115,21 @@ class Blueprint:
             self._last = last = seed, self._flatten(builder, nested)
         return last[1]
 
+    def explain(self, error: Exception) -> ValueError:
+        """Says in the user's terms why the level could not be built."""
+        text, players = str(error), len(self.roles)
+        if "_avatarStart" in text or "Insufficient spawn points" in text:
+            return ValueError(
+                f"The map of {self.label} has too few spawn points for {players} players with "
+                "these roles. Pass fewer `roles`, or add spawn points to the map."
+            )
+        if "avatar objects instead" in text:
+            return ValueError(f"{self.label} cannot have {players} players: check `roles`.")
+        return ValueError(
+            f"{self.label} could not be built. Check its config, `roles` and "
+            f"`prefab_overrides`. The level said:\n{text}"
+        )
+
     def _nested_settings(self) -> Any:
         try:
             return self._config.lab2d_settings_builder(roles=self.roles, config=self._config)

@@ -69,7 +69,7 @@ def _depth(sprites: Sprites) -> int:
 
 def _label(slots: set[str]) -> str:
     """Returns "Wall" for a sprite that never turns, "Avatar.N" for one that does."""
-    turns = collections.defaultdict(str)
+    turns: dict[str, str] = collections.defaultdict(str)
     for slot in sorted(slots, key=lambda slot: (slot[:-2], "NESW".index(slot[-1]))):
         turns[slot[:-2]] += slot[-1]
     return "|".join(name if len(t) == 4 else f"{name}.{t}" for name, t in turns.items())

@@ -16,8 +16,9 @@ from torchrl_envs_ext.meltingpot import source
 from torchrl_envs_ext.meltingpot.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.meltingpot.engine import LuaError
-from torchrl_envs_ext.meltingpot.game import Game, Wanted, explain_build_error
+from torchrl_envs_ext.meltingpot.game import Game
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
+from torchrl_envs_ext.meltingpot.wiring import Wanted
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.protocol import Simulator
 from torchrl_envs_ext.tiles.atlas import Atlas
@@ -80,7 +81,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         try:
             self._atlas = self._take_census() if tiles else None
         except LuaError as error:
-            raise explain_build_error(blueprint, error) from None
+            raise blueprint.explain(error) from None
         only = PERMITTED_OBSERVATIONS if permitted_only else None
         wanted = Wanted(self._atlas, world_rgb, only, events)
         self._gathers_events = events

@@ -75,6 +75,8 @@ class Painter:
     def __init__(self, world: World, redactor: Redactor | None) -> None:
         self._world, self._redactor = world, redactor
         self._sprite_writes = -1
+        self._layers: np.ndarray
+        self._keys: np.ndarray
 
     def refresh(self) -> None:
         read = self._world.read

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Palette:
         """Returns the variant of a view that faces north."""
         return 4 * self._maps.index(view.sprite_map)
 
-    def keys(self, stacks: list[bytes]) -> list[int]:
+    def keys(self, stacks: list[Any]) -> list[int]:
         """Returns the key of each cell, given as the bytes of its layers."""
         try:
             return list(map(self._stack_keys.__getitem__, stacks))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torchrl.envs.utils import MarlGroupMapType
@@ -13,10 +13,10 @@ from torchrl_envs_ext.core.compat import classproperty
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.game import ACTION, REWARD, WORLD
+from torchrl_envs_ext.meltingpot.wiring import ACTION, REWARD, WORLD
 from torchrl_envs_ext.protocol import Layout
 
-GroupMap = MarlGroupMapType | Mapping[str, Sequence[str]] | str | None
+GroupMap: TypeAlias = MarlGroupMapType | Mapping[str, Sequence[str]] | str | None
 _ROOT_KEYS = ("RGB", "TILES", "done", "terminated", "truncated", "next", "_reset", "_step")
 
 

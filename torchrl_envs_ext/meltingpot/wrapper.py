@@ -9,8 +9,8 @@ import numpy as np
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext.meltingpot.engine import LuaError, plain
-from torchrl_envs_ext.meltingpot.game import ACTION, PLAYERS, REWARD, WORLD
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
+from torchrl_envs_ext.meltingpot.wiring import ACTION, PLAYERS, REWARD, WORLD
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
 
 _UNSEEDABLE = (

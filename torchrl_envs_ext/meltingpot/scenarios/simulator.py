@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.game import ACTION, REWARD, WORLD, Game
+from torchrl_envs_ext.meltingpot.game import Game
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Team
 from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
+from torchrl_envs_ext.meltingpot.wiring import ACTION, REWARD, WORLD
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
 
 
