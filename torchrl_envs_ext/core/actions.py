@@ -55,7 +55,7 @@ class _Action:
             valid = "integers" if choices is None else f"integers from 0 to {choices - 1}"
             self._fail(f"has dtype {value.dtype}", f"{valid}; convert it with .long()")
         if choices is not None:
-            bad = (value < 0) | (value >= choices)
+            bad = value.astype(np.uint64) >= choices  # Negative numbers become huge.
             self._refuse(bad, value, active, f"an integer from 0 to {choices - 1}")
         elif self._range is None:
             if value.dtype != self._field.dtype:
@@ -87,7 +87,7 @@ class _Action:
     ) -> None:
         if active is not None:
             bad[~active] = False
-        if bad.any():
+        if np.count_nonzero(bad):
             where = tuple(np.argwhere(bad)[0])
             players = self.route.players
             who = "" if players is None else f" of player_{players[where[1]]}"

@@ -13,6 +13,7 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Composite
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.carry import Carry
 from torchrl_envs_ext.core.compat import EnvWrapper, next_seed
 from torchrl_envs_ext.core.recipe import PicklesAsRecipe
 from torchrl_envs_ext.core.specs import field_spec
@@ -128,6 +129,14 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         if self.run_type_checks:
             return super()._step_proc_data(next_tensordict_out)
         return next_tensordict_out  # Shapes and flags are complete by construction.
+
+    @property
+    def _step_mdp(self) -> Carry:
+        general = super()._step_mdp  # TorchRL builds a new one when the specs change.
+        carry = self.__dict__.get("_carry")
+        if carry is None or carry.general is not general:
+            carry = self.__dict__["_carry"] = Carry(self, general)
+        return carry
 
     def _skip_tensordic(self, tensordict: TensorDictBase) -> TensorDictBase:
         """TorchRL 0.11 calls this misspelt name when a "_step" mask holds no row."""

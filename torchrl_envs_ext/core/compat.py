@@ -17,6 +17,7 @@ __all__ = [
     "collector_carrier",
     "next_seed",
     "next_trajectory_id",
+    "plain_entries",
     "trusted_tensordict",
 ]
 
@@ -26,6 +27,12 @@ def trusted_tensordict(
 ) -> TensorDict:
     """Builds a TensorDict without checking shapes and devices."""
     return TensorDict._new_unsafe(entries, batch_size=batch_size, device=device, nested=False)
+
+
+def plain_entries(tensordict: Any) -> dict[str, Any] | None:
+    """Returns a TensorDict's own dict, unless it is lazy, a subclass, or has dimension names."""
+    plain = type(tensordict) is TensorDict and tensordict._td_dim_names is None
+    return tensordict._tensordict if plain else None
 
 
 def collector_carrier(collector: Any) -> TensorDictBase:
