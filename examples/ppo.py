@@ -106,8 +106,10 @@ def parse_arguments(argv):
                 parser.error(f"This run has {flag} {value}. Drop {flag}, or start another run.")
     elif checkpoint.exists():
         parser.error(f"{checkpoint} exists. Pass --resume, or another --out.")
-    if args.device.startswith("cuda") and not torch.cuda.is_available():
-        parser.error("torch sees no GPU. Drop --device.")
+    try:
+        torch.zeros(1, device=args.device)
+    except (RuntimeError, AssertionError) as error:
+        parser.error(f"torch cannot use --device {args.device}: {error}")
     args.settings = {option.dest: getattr(args, option.dest) for option in kept}
     return args, state
 
@@ -193,6 +195,7 @@ def train(env, args, state):
         # The policy's weights, every world in mid-episode, and torch's generators.
         load_collector_state_dict(collector, state["collector"])
         curve = state["curve"]
+        write_curve(args.out, curve)  # The checkpoint alone is enough to resume from.
         frames, started = curve[-1]["frames"], -curve[-1]["cpu_seconds"]
     started += time.process_time()
 
