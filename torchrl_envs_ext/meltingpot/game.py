@@ -10,8 +10,8 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.engine import LuaError, Prefetch, World
 from torchrl_envs_ext.meltingpot.events import Event
-from torchrl_envs_ext.meltingpot.painter import Painter
 from torchrl_envs_ext.meltingpot.stacks import Redactor
+from torchrl_envs_ext.meltingpot.tiler import Tiler
 from torchrl_envs_ext.meltingpot.wiring import (
     ACTION,
     COLLECTIVE_REWARD,
@@ -81,8 +81,7 @@ class Game(Simulator):
         self.world = self._build(episode)
         self._counter = self._wiring.counter
         self._episode, self.frame = episode, 0
-        self._painter = Painter(self.world, self._redactor)
-        self._painted = -1
+        self._tiler = Tiler(self.world, self._redactor) if self._redactor else None
         if self._counter:
             self._counter.restart(self.world.lab.events())
         self.frame_rewards = self._read_rewards()
@@ -117,22 +116,16 @@ class Game(Simulator):
         try:
             out[COLLECTIVE_REWARD][...] = self.frame_rewards.sum()
             for key, names in self._wiring.plain.items():
-                values = list(map(read, names))
-                self.world.check()
-                out[key][...] = values[0] if key[0] == WORLD else values
-            for key, names in self._wiring.pictures.items():
-                painter = self.painter()
-                (painter.list_tiles if self._redactor else painter.draw)(names, out[key])
+                array = out[key][None] if key[0] == WORLD else out[key]
+                for index, name in enumerate(names):
+                    array[index] = read(name)
+            if self._tiler:
+                self._tiler.refresh()
+                for key, names in self._wiring.tiled.items():
+                    self._tiler.list_tiles(names, out[key])
             self.world.check()
         except LuaError as error:
             raise self._in_context(error) from None
-
-    def painter(self) -> Painter:
-        """Returns the painter, brought up to the current frame."""
-        if self._painted != self.frame:
-            self._painter.refresh()
-            self._painted = self.frame
-        return self._painter
 
     def picture(self, player: int | None = None) -> np.ndarray:
         """Returns the engine's picture of the world, or of one player's view."""
@@ -151,5 +144,5 @@ class Game(Simulator):
 
     def close(self) -> None:
         self._spare = self._prefetch = None
-        for name in ("world", "_painter"):
+        for name in ("world", "_tiler"):
             vars(self).pop(name, None)

@@ -1,7 +1,7 @@
-"""Remembers how each stack of sprites looks from each point of view.
+"""Remembers the tile ids of each stack of sprites, from each point of view.
 
-A game shows only some hundreds of distinct tiles, so each is blended once, and
-a picture is then a gather. All games with the same sprites share one palette.
+A game shows only some hundreds of distinct stacks, so each is worked out once,
+and a view is then a gather. All games with the same sprites share one palette.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext.meltingpot.scene import Sprites, View, Views
-from torchrl_envs_ext.meltingpot.stacks import Redactor, composite
+from torchrl_envs_ext.meltingpot.stacks import Redactor
 
 OUT_OF_BOUNDS, OUT_OF_VIEW = 0, 1
 """Stack numbers for the cells that are not on the grid."""
@@ -28,14 +28,9 @@ def _grown(array: np.ndarray, length: int, fill: int) -> np.ndarray:
 
 
 class Palette:
-    """Maps (stack, variant) to an entry. A variant is a sprite map and an orientation.
+    """Maps a stack and a variant to tile ids. A variant is a sprite map and an orientation."""
 
-    Attributes:
-        rows: Entry e's rows of pixels, at `e * height` and onwards.
-        tiles: Entry e's tile ids, at `e * height`, so that one index serves both.
-    """
-
-    def __init__(self, sprites: Sprites, views: Views, redactor: Redactor | None) -> None:
+    def __init__(self, sprites: Sprites, views: Views, redactor: Redactor) -> None:
         self.sprites, self.views, self._redactor = sprites, views, redactor
         self._maps = sorted({view.sprite_map for view in views.by_name.values() if view})
         self._variants = 4 * len(self._maps)
@@ -45,12 +40,10 @@ class Palette:
         self._entries: dict[tuple[int, ...], int] = {}
         self._table = np.full(64 * self._variants, -1, np.intp)
         self._alpha_range = [(a.min(), a.max()) for a in sprites.images[..., 3]]
-        self.rows = np.zeros((0, sprites.size[1] * 3), np.uint8)
-        atlas = redactor.atlas if redactor else None
-        self.tiles = np.zeros((0, atlas.depth), atlas.dtype) if atlas else np.zeros((0, 0))
+        self._tiles = np.zeros((0, redactor.atlas.depth), redactor.atlas.dtype)
 
     def key(self, stack: int) -> int:
-        """Returns a stack's key; adding a variant to it gives an index for `entries`."""
+        """Returns a stack's key; adding a variant to it gives an index for `gather`."""
         return stack * self._variants
 
     def variant(self, view: View) -> int:
@@ -70,15 +63,16 @@ class Palette:
                         self._stack_keys[stack] = self.key(len(self._stacks) - 1)
             return self.keys(stacks)
 
-    def entries(self, indices: np.ndarray) -> np.ndarray:
-        """Returns where each key-plus-variant starts in `rows` and `tiles`."""
+    def gather(self, indices: np.ndarray, out: np.ndarray) -> None:
+        """Writes the tile ids of each key-plus-variant into the contiguous array `out`."""
         entries = self._table.take(indices)
-        if entries.min() >= 0:
-            return entries
-        with self._lock:
-            for index in np.unique(indices[entries < 0]).tolist():
-                self._table[index] = self._entry(self._slots(*divmod(index, self._variants)))
-        return self._table.take(indices)
+        if entries.min() < 0:
+            with self._lock:
+                for index in set(indices[entries < 0].tolist()):
+                    self._table[index] = self._entry(self._slots(*divmod(index, self._variants)))
+            entries = self._table.take(indices)
+        # "clip" lets NumPy write straight into `out`; the entries are in range.
+        self._tiles.take(entries, axis=0, out=out.reshape(*entries.shape, -1), mode="clip")
 
     def _slots(self, stack: int, variant: int) -> tuple[int, ...]:
         """Returns the slots of a stack's sprites, mapped and turned, from the top opaque one."""
@@ -102,21 +96,14 @@ class Palette:
 
     def _entry(self, slots: tuple[int, ...]) -> int:
         if slots not in self._entries:
-            height = self.sprites.size[0]
-            start, images = len(self._entries) * height, self.sprites.images[list(slots)]
-            self.rows = _grown(self.rows, start + height, 0)
-            picture = composite(images, self.sprites.size)
-            self.rows[start : start + height] = picture.reshape(height, -1)
-            if self._redactor:
-                self.tiles = _grown(self.tiles, start + height, 0)
-                self.tiles[start] = self._redactor.ids(images)
-            self._entries[slots] = start
+            entry = len(self._entries)
+            self._tiles = _grown(self._tiles, entry + 1, 0)
+            self._tiles[entry] = self._redactor.ids(self.sprites.images[list(slots)])
+            self._entries[slots] = entry
         return self._entries[slots]
 
 
 @functools.lru_cache(maxsize=32)
-def shared_palette(
-    sprites: bytes, pixels: bytes, views: bytes, redactor: Redactor | None
-) -> Palette:
+def shared_palette(sprites: bytes, pixels: bytes, views: bytes, redactor: Redactor) -> Palette:
     """Returns the palette for what a world's EXT observations describe."""
     return Palette(Sprites(sprites, pixels), Views(views), redactor)

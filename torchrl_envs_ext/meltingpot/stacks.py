@@ -9,7 +9,7 @@ import numpy as np
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 
-def composite(sprites: Iterable[np.ndarray], size: tuple[int, ...]) -> np.ndarray:
+def _composite(sprites: Iterable[np.ndarray], size: tuple[int, ...]) -> np.ndarray:
     """Blends RGBA sprites over black, from the bottom up, as the engine does."""
     picture = np.zeros((*size, 3), np.uint16)
     for sprite in sprites:
@@ -46,7 +46,7 @@ class Redactor:
 
     def _draw(self, stack: list[int]) -> bytes:
         sprites = self.atlas.sprites
-        return composite(sprites[stack], sprites.shape[1:3]).tobytes()
+        return _composite(sprites[stack], sprites.shape[1:3]).tobytes()
 
     def _visible(self, stack: list[int]) -> list[int]:
         """Drops each sprite without which the cell would look the same."""

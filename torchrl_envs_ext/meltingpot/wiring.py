@@ -38,7 +38,7 @@ class Wiring:
 
     Attributes:
         plain: The engine's names behind each array that is copied as it is.
-        pictures: The same, for each array that the painter fills.
+        tiled: The pictures behind each array of tiles.
     """
 
     def __init__(self, world: World, blueprint: Blueprint, wanted: Wanted) -> None:
@@ -61,7 +61,7 @@ class Wiring:
             sources.pop((WORLD, "RGB"), None)
         fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((players,), np.float64)}
         self.plain: dict[Key, tuple[str, ...]] = {}
-        self.pictures: dict[Key, tuple[str, ...]] = {}
+        self.tiled: dict[Key, tuple[str, ...]] = {}
         for key, names in sources.items():
             if wanted.only is not None and (key[0] == WORLD or key[1] not in wanted.only):
                 continue
@@ -70,9 +70,7 @@ class Wiring:
                 height, width = wanted.atlas.sprites.shape[1:3]
                 shape = (shape[0] // height, shape[1] // width, wanted.atlas.depth)
                 key, dtype = (key[0], "TILES"), wanted.atlas.dtype
-                self.pictures[key] = names
-            elif key[1] == "RGB" and world.tuning:
-                self.pictures[key] = names
+                self.tiled[key] = names
             else:
                 self.plain[key] = names
             fields[key] = Field(shape if key[0] == WORLD else (players, *shape), dtype)

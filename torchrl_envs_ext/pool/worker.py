@@ -68,6 +68,9 @@ class _Worker:
 
 def main(connection: Connection, lifeline: int, memory: int) -> None:
     _die_with_parent(lifeline)
+    with contextlib.suppress(AttributeError, OSError):
+        # A worker that wakes must not push aside the parent, which has others to wake.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     for fd in (connection.fileno(), lifeline, memory):
         os.set_inheritable(fd, False)
     worker = _Worker(memory)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchrl_envs_ext.meltingpot.game import Game
-from torchrl_envs_ext.meltingpot.painter import Painter
 from torchrl_envs_ext.meltingpot.stacks import Redactor
+from torchrl_envs_ext.meltingpot.tiler import Tiler
 
 
 class Senses:
@@ -28,7 +28,7 @@ class Senses:
         self.world_names = [name for name in self._shared if name.startswith("WORLD.")]
         others = [name for name in self._shared if name not in self.world_names]
         self.names = ["COLLECTIVE_REWARD", *own, *others]
-        self._painters: dict[Redactor, Painter] = {}
+        self._tilers: dict[Redactor, Tiler] = {}
 
     def _sources(self, name: str, players: Sequence[int]) -> tuple[str, ...]:
         return tuple(name if name in self._shared else f"{p + 1}.{name}" for p in players)
@@ -38,24 +38,19 @@ class Senses:
         game, sources = self.game, self._sources(name, players)
         if name == "COLLECTIVE_REWARD":
             return np.full(len(players), game.frame_rewards.sum())
-        if name in ("RGB", "WORLD.RGB") and game.world.tuning:
-            shape = game.world.lab.observation_spec(sources[0])["shape"]
-            values = np.empty((len(players), *shape), np.uint8)
-            game.painter().draw(sources, values)
-        else:
-            values = np.array([game.world.read(source) for source in sources])
+        values = np.array([game.world.read(source) for source in sources])
         game.world.check()
         return values
 
     def tiles(self, players: Sequence[int], redactor: Redactor) -> np.ndarray:
         """Returns the players' views in the ids of the redactor's atlas."""
         world, atlas, sources = self.game.world, redactor.atlas, self._sources("RGB", players)
-        if redactor not in self._painters:
-            self._painters[redactor] = Painter(world, redactor)
+        if redactor not in self._tilers:
+            self._tilers[redactor] = Tiler(world, redactor)
         height, width, _ = world.lab.observation_spec(sources[0])["shape"]
         grid = height // atlas.sprites.shape[1], width // atlas.sprites.shape[2]
         tiles = np.empty((len(players), *grid, atlas.depth), atlas.dtype)
-        self._painters[redactor].refresh()
-        self._painters[redactor].list_tiles(sources, tiles)
+        self._tilers[redactor].refresh()
+        self._tilers[redactor].list_tiles(sources, tiles)
         world.check()
         return tiles

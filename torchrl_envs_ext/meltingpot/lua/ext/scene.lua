@@ -1,5 +1,5 @@
 -- Watches the level build its world, sprites and views, and reports them as
--- observations, so that Python can draw what the engine would (scene.py).
+-- observations, so that Python can list the tiles of each picture (scene.py).
 -- It hooks the engine's own objects, and so works for any level.
 
 local gridWorld = require 'system.grid_world'

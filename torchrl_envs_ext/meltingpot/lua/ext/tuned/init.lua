@@ -8,6 +8,7 @@ local tuned = {}
 function tuned.beforeLevel()
   -- Nearly all that a build allocates stays alive, so collecting is wasted.
   collectgarbage('stop')
+  jit.off()  -- Compiling code that runs for milliseconds costs more than it saves.
   jit.opt.start('maxtrace=4000', 'maxmcode=8192', 'sizemcode=256')
   require 'ext.tuned.arguments'
   require 'ext.tuned.sprites'
@@ -26,6 +27,7 @@ tuned.expectSettings = require('ext.tuned.settings').expect
 
 function tuned.afterStart()
   collectgarbage('restart')
+  jit.on()
 end
 
 return tuned

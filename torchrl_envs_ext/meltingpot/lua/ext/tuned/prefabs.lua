@@ -10,7 +10,7 @@ local stockCopy = tables.deepCopy
 
 local LOOKS = {spriteShapes = true, palettes = true, spriteRGBColors = true, noRotates = true}
 
--- Lists a table's entries once, so that copying it is a loop that compiles.
+-- Lists a table's entries once, so that copying it needs no sorted `pairs`.
 local function plan(source, isAppearance)
   local steps = {meta = getmetatable(source), array = #source, count = 0}
   isAppearance = isAppearance or rawget(source, 'component') == 'Appearance'

@@ -1,4 +1,4 @@
-"""Draws a world's pictures, or lists their tiles, from one read of its grid."""
+"""Lists the tiles of a world's pictures, from one read of its grid."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _windows(
 
 
 class _Camera:
-    """Some pictures of one size, drawn together."""
+    """Some pictures of one size, listed together."""
 
     def __init__(self, palette: Palette, names: Sequence[str]) -> None:
         views = palette.views
@@ -56,9 +56,6 @@ class _Camera:
         self.variants = np.array([palette.variant(view) for view in chosen])
         # Indexed by pose: its orientation, and north for -1.
         self.facing = np.append(np.arange(4 * views.height * views.width) % 4, 0)
-        rows, columns = self.windows[0].shape[1:]
-        lines = np.arange(palette.sprites.size[0]).repeat(columns)
-        self.lines = np.tile(lines, len(names) * rows).reshape(-1, columns)
 
 
 def _drawable(name: str, view: View | None) -> View:
@@ -69,10 +66,10 @@ def _drawable(name: str, view: View | None) -> View:
     return view
 
 
-class Painter:
-    """Follows one world. Call `refresh` after each frame that is to be drawn."""
+class Tiler:
+    """Follows one world. Call `refresh` before listing a new frame's tiles."""
 
-    def __init__(self, world: World, redactor: Redactor | None) -> None:
+    def __init__(self, world: World, redactor: Redactor) -> None:
         self._world, self._redactor = world, redactor
         self._sprite_writes = -1
         self._layers: np.ndarray
@@ -102,7 +99,8 @@ class Painter:
         keys = palette.keys(layers.view(self._stack_dtype).ravel().tolist())
         self._keys = np.array([*keys, palette.key(OUT_OF_BOUNDS), palette.key(OUT_OF_VIEW)])
 
-    def _entries(self, names: tuple[str, ...]) -> tuple[_Camera, np.ndarray]:
+    def list_tiles(self, names: tuple[str, ...], out: np.ndarray) -> None:
+        """Writes the named pictures' tile ids into the contiguous array `out`."""
         camera = self._cameras.get(names)
         if camera is None:
             camera = self._cameras[names] = _Camera(self._palette, names)
@@ -117,17 +115,4 @@ class Painter:
             cells = np.stack([w[pose] for w, pose in zip(camera.windows, poses, strict=True)])
         indices = self._keys.take(cells)
         indices += variants[:, None, None]
-        return camera, self._palette.entries(indices)
-
-    def draw(self, names: tuple[str, ...], out: np.ndarray) -> None:
-        """Writes the named pictures' pixels into the contiguous array `out`."""
-        camera, entries = self._entries(names)
-        lines = entries.reshape(-1, entries.shape[2]).repeat(self._palette.sprites.size[0], axis=0)
-        lines += camera.lines
-        # "clip" lets NumPy write straight into `out`; the indices are in range.
-        self._palette.rows.take(lines, axis=0, out=out.reshape(*lines.shape, -1), mode="clip")
-
-    def list_tiles(self, names: tuple[str, ...], out: np.ndarray) -> None:
-        """Writes the named pictures' tile ids into the contiguous array `out`."""
-        _, entries = self._entries(names)
-        self._palette.tiles.take(entries, axis=0, out=out.reshape(*entries.shape, -1), mode="clip")
+        self._palette.gather(indices, out)
