@@ -10,22 +10,13 @@ import time
 
 import numpy as np
 import torch
+from timing import PANEL
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.core.transfer import upload
 from torchrl_envs_ext.meltingpot.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.engine import World
 
-PANEL = [
-    "collaborative_cooking__cramped",
-    "coins",
-    "prisoners_dilemma_in_the_matrix__arena",
-    "commons_harvest__open",
-    "clean_up",
-    "predator_prey__open",
-    "territory__rooms",
-    "chemistry__two_metabolic_cycles",
-]
 VIEWS = 1024
 TILES = ("agents", "observation", "TILES")
 
