@@ -61,7 +61,7 @@ def test_later_episodes_equal_the_reference():
 def test_the_comparison_fails_when_a_replacement_is_broken(tmp_path, monkeypatch):
     broken = shutil.copytree(tuning.LUA, tmp_path / "lua")
     file = broken / "ext/tuned/simulation.lua"
-    file.write_text(file.read_text().replace("return a.name < b.name", "return a.name > b.name"))
+    file.write_text(file.read_text().replace("a.priority > b.priority", "a.priority < b.priority"))
     monkeypatch.setattr(tuning, "LUA", broken)
     with pytest.raises(AssertionError, match="at frame"):
         compare("prisoners_dilemma_in_the_matrix__arena", 0, [200], tiles=False)
