@@ -34,7 +34,8 @@ class _Action:
         self._one_hot = one_hot and field.choices is not None
         self._shape = (*route.lead(batch), *self._field.shape)
         self._rows_shape = (*route.lead([batch.numel()]), *self._field.shape)
-        self.columns: Any = ... if route.players is None else (slice(None), list(route.players))
+        whole = route.players is None or route.players == tuple(range(field.shape[0]))
+        self.columns: Any = ... if whole else (slice(None), np.array(route.players))
 
     def decode(self, value: np.ndarray, active: np.ndarray | None) -> np.ndarray:
         """Returns the action with the row first, after checking the active rows."""
@@ -55,8 +56,10 @@ class _Action:
             valid = "integers" if choices is None else f"integers from 0 to {choices - 1}"
             self._fail(f"has dtype {value.dtype}", f"{valid}; convert it with .long()")
         if choices is not None:
-            bad = value.astype(np.uint64) >= choices  # Negative numbers become huge.
-            self._refuse(bad, value, active, f"an integer from 0 to {choices - 1}")
+            seen = set(value.ravel().tolist())  # Quicker than NumPy on so few numbers.
+            if min(seen) < 0 or max(seen) >= choices:
+                bad = (value < 0) | (value >= choices)
+                self._refuse(bad, value, active, f"an integer from 0 to {choices - 1}")
         elif self._range is None:
             if value.dtype != self._field.dtype:
                 with np.errstate(over="ignore"):
@@ -87,7 +90,7 @@ class _Action:
     ) -> None:
         if active is not None:
             bad[~active] = False
-        if np.count_nonzero(bad):
+        if bad.any():
             where = tuple(np.argwhere(bad)[0])
             players = self.route.players
             who = "" if players is None else f" of player_{players[where[1]]}"

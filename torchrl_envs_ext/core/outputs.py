@@ -54,15 +54,18 @@ class Leaf:
     def __init__(self, route: Route, buffer: np.ndarray, spec: TensorSpec, batch: torch.Size):
         self.key, self.dtype = route.key, spec.dtype
         self.lead = torch.Size(route.lead(batch))
+        self.parent, self.name = route.key[:-1], route.key[-1]
         self.text = buffer.dtype.hasobject
         self._buffer, self._shape = buffer, tuple(spec.shape)
         whole = route.players is None or route.players == tuple(range(buffer.shape[1]))
-        self._players = None if whole else np.array(route.players)
+        self._players = np.array(route.players)
+        self._view = buffer.reshape(self._shape) if whole else None
         self._recycler = _Recycler() if buffer.nbytes >= _RECYCLE_FROM_BYTES else None
 
     def view(self) -> np.ndarray:
-        chosen = self._buffer if self._players is None else self._buffer[:, self._players]
-        return chosen.reshape(self._shape)
+        if self._view is not None:
+            return self._view
+        return self._buffer[:, self._players].reshape(self._shape)
 
     def copy(self) -> np.ndarray:
         return self._recycler.copy(self.view()) if self._recycler else self.view().copy()
@@ -94,10 +97,10 @@ class Outputs:
         nodes: dict[tuple[str, ...], dict[str, Any]] = {path: {} for path in self._sizes}
         for leaf, tensor in zip(self._numbers, tensors, strict=True):
             value = tensor if tensor.dtype is leaf.dtype else tensor.to(leaf.dtype)
-            nodes[leaf.key[:-1]][leaf.key[-1]] = value
+            nodes[leaf.parent][leaf.name] = value
         for leaf in self._texts:
             values = leaf.view()
-            nodes[leaf.key[:-1]][leaf.key[-1]] = _text(values, values.ndim, device)
+            nodes[leaf.parent][leaf.name] = _text(values, values.ndim, device)
         for path in reversed(self._sizes):  # Children first; the root comes last.
             built = trusted_tensordict(nodes[path], self._sizes[path], device)
             if path:

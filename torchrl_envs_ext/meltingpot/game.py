@@ -16,7 +16,6 @@ from torchrl_envs_ext.meltingpot.wiring import (
     ACTION,
     COLLECTIVE_REWARD,
     REWARD,
-    WORLD,
     Wanted,
     Wiring,
 )
@@ -87,7 +86,7 @@ class Game(Simulator):
         self.frame_rewards = self._read_rewards()
 
     def _read_rewards(self) -> np.ndarray:
-        return np.array(list(map(self.world.read, self._wiring.reward_names)), np.float64)
+        return self.world.read("EXT.ALL.REWARD")
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
         self.frame += 1
@@ -114,9 +113,11 @@ class Game(Simulator):
         if self._counter:
             self._counter.finish_step(out)
         try:
-            out[COLLECTIVE_REWARD][...] = self.frame_rewards.sum()
+            out[COLLECTIVE_REWARD][...] = np.add.reduce(self.frame_rewards)
+            for key, name in self._wiring.whole.items():
+                out[key][...] = read(name)
             for key, names in self._wiring.plain.items():
-                array = out[key][None] if key[0] == WORLD else out[key]
+                array = out[key]
                 for index, name in enumerate(names):
                     array[index] = read(name)
             if self._tiler:

@@ -37,7 +37,8 @@ class Wiring:
     """Worked out from one world, and valid for every episode.
 
     Attributes:
-        plain: The engine's names behind each array that is copied as it is.
+        whole: The engine's name behind each array that one read fills.
+        plain: Its names behind each array that is read player by player.
         tiled: The pictures behind each array of tiles.
     """
 
@@ -53,7 +54,6 @@ class Wiring:
         self._table = _control_table(blueprint, lab, [name for _, name in controls])
         self._control_player = np.array([int(player) - 1 for player, _ in controls])
         self._control_index = np.arange(len(controls))
-        self.reward_names = self.names("REWARD")
 
         available = set(lab.observation_names())
         sources = self._sources(blueprint, available)
@@ -61,6 +61,7 @@ class Wiring:
             sources.pop((WORLD, "RGB"), None)
         fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((players,), np.float64)}
         self.plain: dict[Key, tuple[str, ...]] = {}
+        self.whole: dict[Key, str] = {}
         self.tiled: dict[Key, tuple[str, ...]] = {}
         for key, names in sources.items():
             if wanted.only is not None and (key[0] == WORLD or key[1] not in wanted.only):
@@ -71,6 +72,10 @@ class Wiring:
                 shape = (shape[0] // height, shape[1] // width, wanted.atlas.depth)
                 key, dtype = (key[0], "TILES"), wanted.atlas.dtype
                 self.tiled[key] = names
+            elif key[0] == WORLD:
+                self.whole[key] = names[0]
+            elif names == self.names(key[1]) and f"EXT.ALL.{key[1]}" in available:
+                self.whole[key] = f"EXT.ALL.{key[1]}"
             else:
                 self.plain[key] = names
             fields[key] = Field(shape if key[0] == WORLD else (players, *shape), dtype)

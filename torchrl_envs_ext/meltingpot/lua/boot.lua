@@ -6,6 +6,7 @@ local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 package.path = here .. '/?.lua;' .. package.path:gsub('^%./%?%.lua;', '')
 
 pairs = require 'ext.ordered_pairs'
+local columns = require 'ext.columns'
 local guard = require 'ext.guard'
 local messages = require 'ext.messages'
 local scene = require 'ext.scene'
@@ -35,9 +36,11 @@ local function loadLevel(kwargs)
         read = guard.observation(spec, function() return level:observation(i) end),
     }
   end
-  for _, spec in ipairs(scene.observations(specs)) do
-    spec.read = guard.observation(spec, spec.read)
-    specs[#specs + 1] = spec
+  for _, extras in ipairs{scene.observations(specs), columns(specs)} do
+    for _, spec in ipairs(extras) do
+      spec.read = guard.observation(spec, spec.read)
+      specs[#specs + 1] = spec
+    end
   end
   specs[#specs + 1] = {name = 'EXT.MESSAGES', type = 'String', read = messages.drain}
   specs[#specs + 1] = {name = 'EXT.FAULT', type = 'String', read = guard.fault}
