@@ -97,7 +97,7 @@ def plot(ratios, path):
 def in_async_pool(name, workers, steps):
     """No Collector drives an AsyncEnvPool asynchronously, so it gets a bare loop."""
     pool = torchrl.envs.AsyncEnvPool(
-        [functools.partial(incumbent, name)] * workers, backend="multiprocessing"
+        [functools.partial(incumbent, name)] * workers, backend="multiprocessing", exchange="auto"
     )
     action = pool.full_action_spec["agents", "action"][0]
 
@@ -122,7 +122,8 @@ def in_async_pool(name, workers, steps):
 
 def batched(args):
     peers = ["One env (s)", "`ParallelEnv` (s)", "`AsyncEnvPool` (s)"]
-    with table("Substrate", *peers, "Ours (s)", "Ours, tiles (s)", "Pixels", "Tiles") as row:
+    cases = {"Pixels": ("rgb", False), "Pixels, no clone": ("rgb", True), "Tiles": ("tiles", False)}
+    with table("Substrate", *peers, *cases) as row:
         for name in args.names:
             theirs = [incumbent_alone(name, args.peer_steps)[0]]
             with quiet():
@@ -132,11 +133,11 @@ def batched(args):
                 theirs.append(in_async_pool(name, args.workers, args.peer_steps))
             batch = {"seed": 0, "num_envs": args.envs, "num_workers": args.workers}
             ours = [
-                in_collector(MeltingpotEnv(name, observations=form, **batch))
-                for form in ("rgb", "tiles")
+                in_collector(MeltingpotEnv(name, observations=form, **batch), return_same_td=same)
+                for form, same in cases.values()
             ]
             best = min(timing.end_to_end for timing in theirs)
-            seconds = (f"{timing.end_to_end:.2f}" for timing in (*theirs, *ours))
+            seconds = (f"{timing.end_to_end:.2f}" for timing in theirs)
             row(name, *seconds, *(best / timing.end_to_end for timing in ours))
 
 

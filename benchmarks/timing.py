@@ -41,14 +41,14 @@ def time_reset(env):
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def in_collector(env, steps=EPISODE, warm_up=False, close=True):
+def in_collector(env, steps=EPISODE, warm_up=False, close=True, **options):
     """Times `steps` random steps of every env, then one reset.
 
     The steps come first, so that any work done ahead for the reset is counted.
     """
     torch.manual_seed(0)
     rows = env.batch_size.numel()
-    collector = Collector(env, None, frames_per_batch=BATCH * rows, total_frames=-1)
+    collector = Collector(env, None, frames_per_batch=BATCH * rows, total_frames=-1, **options)
     batches = iter(collector)
     if warm_up:
         next(batches)
