@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import torch
 import torchrl.envs
-from timing import EPISODE, PANEL, Timing, in_collector, seconds_each, table, time_reset
+from timing import PANEL, STEPS, Timing, in_collector, seconds_each, table, time_reset
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
@@ -178,7 +178,7 @@ def breakdown(args):
             for owner, method in ((game, "step"), (game, "observe"), (env, "_step")):
                 vars(owner)[method] = clocked(getattr(owner, method), spent)
             total = in_collector(env).step
-            lua, draw, inside = (spent[key] / EPISODE for key in ("step", "observe", "_step"))
+            lua, draw, inside = (spent[key] / STEPS for key in ("step", "observe", "_step"))
             parts = lua, draw, inside - lua - draw, total - inside, total
             row(name, *(f"{part * 1e3:.2f}" for part in parts))
 

@@ -20,6 +20,8 @@ PANEL = [
 ]
 EPISODE = 1000
 BATCH = 50
+# Many episodes end at frame 1,000, which would put a second reset in the timing.
+STEPS = EPISODE - BATCH
 
 
 @dataclasses.dataclass
@@ -41,7 +43,7 @@ def time_reset(env):
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def in_collector(env, steps=EPISODE, warm_up=False, close=True, **options):
+def in_collector(env, steps=STEPS, warm_up=False, close=True, **options):
     """Times `steps` random steps of every env, then one reset.
 
     The steps come first, so that any work done ahead for the reset is counted.
