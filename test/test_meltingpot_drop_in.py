@@ -56,7 +56,7 @@ def test_every_substrate_passes_check_env_specs(name, closing):
     env = closing(MeltingpotEnv(name))
     check_env_specs(env)
     assert env.tuned
-    assert len(set(env.action_names)) == env.action_spec.n
+    assert len(set(env.action_names)) == env.full_action_spec["agents", "action"].n
     described = {key.removeprefix("WORLD.") for key in catalogue.describe(name)["observations"]}
     assert described == set(env.observation_spec["agents", "observation"].keys())
 
