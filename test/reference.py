@@ -40,6 +40,8 @@ def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None):
     script = Path(tempfile.mkdtemp(dir=_LEVELS.name), "level.lua")
     script.write_text(
         f"dofile [[{Path(__file__).resolve().with_name('reference_pairs.lua')}]]\n"
+        # The interpreter gives the same results, and cannot thrash in a crowded process.
+        "if jit then jit.off() end\n"
         f"package.path = [[{folder}/?.lua;]] .. package.path\n"
         f"local level = dofile [[{folder}/init.lua]]\n"
         f"{_MENDS.get(folder.name, '')}\n"

@@ -123,3 +123,18 @@ def test_other_game_files_run_on_stock_code(tmp_path, monkeypatch, file):
     env = MeltingpotEnv("coins", seed=0)
     assert tuned.tuned and not env.tuned
     assert torch.equal(env.reset()["RGB"], expected)
+
+
+def test_the_jit_gives_up_when_it_cannot_get_memory(tmp_path, caplog):
+    config = own_level(tmp_path)
+    script = tmp_path / "mine/init.lua"
+    starve = """
+    jit.flush()
+    jit.opt.start('sizemcode=4', 'maxmcode=4')
+    for _ = 1, 2000 do loadstring('local sum = 0; for i = 1, 200 do sum = sum + i end')() end
+    print('jit on:', (jit.status()))
+    """
+    script.write_text(starve + script.read_text())
+    with caplog.at_level("INFO", "torchrl_envs_ext"):
+        MeltingpotEnv(config).rollout(3)
+    assert "jit on:\tfalse" in caplog.text

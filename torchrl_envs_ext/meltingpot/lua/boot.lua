@@ -5,6 +5,7 @@ local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 -- Not the working directory: a stray components.lua there would change the game.
 package.path = here .. '/?.lua;' .. package.path:gsub('^%./%?%.lua;', '')
 
+require 'ext.jit_fuse'
 pairs = require 'ext.ordered_pairs'
 local columns = require 'ext.columns'
 local guard = require 'ext.guard'
