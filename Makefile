@@ -13,6 +13,7 @@ PIP_INSTALL := -m pip install --disable-pip-version-check
 IN_FULL := PATH="$(CURDIR)/$(FULL)/bin:$$PATH"
 PYTEST := $(IN_FULL) $(FULL)/bin/python -m pytest $(PYTEST_ARGS)
 PARALLEL := -n $(WORKERS) --dist loadfile
+ENGINE_FILES := $(shell find engine -name "*.h" -o -name "*.cc")
 ON_OLDEST := PYTHONPATH="$(CURDIR)/$(OLDEST)"
 # Every extra but BenchMARL, which needs the oldest torchrl and so lives in that overlay.
 EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
@@ -24,10 +25,10 @@ EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
 
-demo: $(LEAN)/.installed ## play commons_harvest__open through a Collector, and write demo.gif
+demo: $(LEAN)/.built ## play commons_harvest__open through a Collector, and write demo.gif
 	$(LEAN)/bin/torchrl-envs rollout commons_harvest__open --steps 300 --seed 0 --video demo.gif --scale 3
 
-install-test: $(FULL)/.installed $(OLDEST)/.installed ## only create the tests' environment
+install-test: $(FULL)/.built $(OLDEST)/.installed ## only create the tests' environment
 
 test: install-test ## run the tests, then those marked `oldest` on the oldest torchrl
 	$(PYTEST) $(PARALLEL)
@@ -37,7 +38,7 @@ test-all: install-test ## the same, with the long sweeps
 	$(PYTEST) $(PARALLEL) -m ""
 	$(ON_OLDEST) $(PYTEST) -m oldest
 
-test-cuda: $(FULL)/.installed ## run the GPU tests; fails without a GPU
+test-cuda: $(FULL)/.built ## run the GPU tests; fails without a GPU
 	$(FULL)/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
 	$(PYTEST) -m cuda
 
@@ -60,8 +61,13 @@ define create
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
 	  "This needs Python 3.11 or later. Name one: make PYTHON=/path/to/python3.11")'
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(PIP_INSTALL) -c $(PINS) -e .
+	$(@D)/bin/python $(PIP_INSTALL) -c $(PINS) nanobind -e .
 endef
+
+# Compiles what has changed, with the nanobind that the pins name.
+%/.built: %/.installed $(ENGINE_FILES)
+	$*/bin/python engine/toolchain.py
+	touch $@
 
 $(LEAN)/.installed: pyproject.toml setup.py $(PINS)
 	$(create)

@@ -1,4 +1,4 @@
-"""Decides the dependencies; the rest of the metadata is in pyproject.toml.
+"""Builds the native engine and decides the dependencies. The rest is in pyproject.toml.
 
 dmlab2d is published only as wheels, so requiring it where none fits would stop the whole
 install. A marker covers the machine that a wheel of ours is carried to, but cannot see the
@@ -9,9 +9,10 @@ import runpy
 import tomllib
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
-ENGINE = (
+LUA_ENGINE = (
     "dmlab2d>=1.0.0; (sys_platform == 'linux' or sys_platform == 'darwin')"
     " and platform_machine in 'x86_64 aarch64 arm64'"
     " and python_version < '3.15' and platform_python_implementation == 'CPython'"
@@ -20,7 +21,20 @@ ENGINE = (
 here = Path(__file__).parent
 settings = tomllib.loads((here / "pyproject.toml").read_text(encoding="utf-8"))
 dependencies = settings["tool"]["torchrl_envs_ext"]["dependencies"]
-if not runpy.run_path(str(here / "torchrl_envs_ext/meltingpot/wheels.py"))["obstacle"]():
-    dependencies.append(ENGINE)
+if not runpy.run_path(str(here / "torchrl_envs_ext/meltingpot/stock/wheels.py"))["obstacle"]():
+    dependencies.append(LUA_ENGINE)
 
-setup(install_requires=dependencies)
+toolchain = runpy.run_path(str(here / "engine/toolchain.py"))
+
+
+class BuildEngine(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        toolchain["build_extension"](Path(self.get_ext_fullpath(extension.name)))
+
+
+setup(
+    install_requires=dependencies,
+    setup_requires=[] if toolchain["system_compiler"]() else ["ziglang>=0.14"],
+    ext_modules=[Extension("torchrl_envs_ext.meltingpot.native._engine", sources=[])],
+    cmdclass={"build_ext": BuildEngine},
+)

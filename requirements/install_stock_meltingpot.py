@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from torchrl_envs_ext.meltingpot import source
+from torchrl_envs_ext.meltingpot.stock import source
 
 ASSETS = "assets/meltingpot-assets-2.3.0.tar.gz"
 

@@ -6,13 +6,15 @@ import abc
 import dataclasses
 import enum
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 Key = tuple[str, ...]
 Arrays = Mapping[Key, np.ndarray]
+Failures = dict[int, Exception]
+"""What some rows of a batch raised, by row."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,6 +72,48 @@ class Episode:
         return Episode(self.stream, self.index + 1)
 
 
+class Episodes:
+    """One `Episode`, or None, for each row of a batch. They are kept as two arrays.
+
+    Attributes:
+        streams: Python integers, since a seed has no limit.
+        indices: int64; -1 where there is no episode.
+    """
+
+    def __init__(self, streams: np.ndarray, indices: np.ndarray) -> None:
+        self.streams, self.indices = streams, indices
+
+    @classmethod
+    def of(cls, episodes: Iterable[Episode | None]) -> Episodes:
+        listed = [episode or Episode(0, -1) for episode in episodes]
+        return cls(
+            np.array([episode.stream for episode in listed], object),
+            np.array([episode.index for episode in listed], np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, row: int | slice) -> Any:
+        if isinstance(row, slice):
+            return Episodes(self.streams[row], self.indices[row])
+        index = int(self.indices[row])
+        return None if index < 0 else Episode(self.streams[row], index)
+
+    def __setitem__(self, row: int, episode: Episode | None) -> None:
+        self.streams[row], self.indices[row] = (
+            (episode.stream, episode.index) if episode else (0, -1)
+        )
+
+    def copy_from(self, other: Episodes, rows: np.ndarray) -> None:
+        """Takes over the other's episodes in the rows of a mask."""
+        np.copyto(self.streams, other.streams, where=rows)
+        np.copyto(self.indices, other.indices, where=rows)
+
+
 class Simulator(abc.ABC):
     """One game. Seeds, masks, frame skip and validation are the caller's job.
 
@@ -103,3 +147,75 @@ class Simulator(abc.ABC):
 
     def close(self) -> None:  # noqa: B027
         """Releases the game."""
+
+
+@dataclasses.dataclass(frozen=True)
+class RowConfig:
+    """How every row of a batch is stepped."""
+
+    frame_skip: int = 1
+    max_frames: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class StepArrays:
+    """What a batch's step reads and writes. Each array has the row first.
+
+    Attributes:
+        actions: Valid ones, in the rows that are to step.
+        rewards: Each becomes the sum over the step's frames.
+        frames: int64; counts the frames of each row's episode. The caller zeroes it at a reset.
+        endings: uint8; becomes the step's `Ending`.
+    """
+
+    actions: Arrays
+    rewards: Arrays
+    frames: np.ndarray
+    endings: np.ndarray
+
+
+class BatchSimulator(abc.ABC):
+    """Many games at once, so that no Python need run for each.
+
+    `rows` is a mask: a bool array with one entry for each game. The other rows, and their
+    parts of the caller's arrays, are left alone. A row that fails is reported and does not stop
+    the others; a reset must then give it a working game again.
+    """
+
+    redraws = False
+    """Whether `observe` may be called at any time, and for any row: one that has no episode
+    gets zeros. Observations then go straight into the tensors that the env returns."""
+
+    @abc.abstractmethod
+    def start(self, first: Episodes, config: RowConfig) -> None:
+        """Called once, before all else. `first` hints at each row's first episode."""
+
+    @abc.abstractmethod
+    def layout(self) -> Layout:
+        """Describes the arrays of one row."""
+
+    @abc.abstractmethod
+    def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
+        """Starts each row's episode, which depends on nothing but the arguments."""
+
+    @abc.abstractmethod
+    def step(self, rows: np.ndarray, arrays: StepArrays) -> Failures:
+        """Plays `frame_skip` frames in each row, or fewer if its episode ends.
+
+        The frame that brings `frames` to `max_frames` ends it, with `Ending.TRUNCATED`.
+        """
+
+    @abc.abstractmethod
+    def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
+        """Fills the rows of every observation in place, after each reset or step.
+
+        If the simulator `redraws`, and its env splits an array among groups of players,
+        `out` holds a list in that array's place: one array for each player, with the row first.
+        """
+
+    def call(self, row: int, name: str, *args: Any) -> Any:
+        """Serves an env's `_call`: by default, the method `name` is given the row first."""
+        return getattr(self, name)(row, *args)
+
+    def close(self) -> None:  # noqa: B027
+        """Releases the games."""

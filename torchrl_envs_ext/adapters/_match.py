@@ -14,7 +14,7 @@ from torchrl.envs import step_mdp
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
 from torchrl_envs_ext.meltingpot.events import EVENTS
-from torchrl_envs_ext.meltingpot.wiring import PLAYERS
+from torchrl_envs_ext.meltingpot.keys import PLAYERS
 
 Observation = dict[str, np.ndarray]
 METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}

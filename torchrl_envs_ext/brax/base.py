@@ -89,7 +89,7 @@ class BraxBase(SeededEnv):
 
         # These import JAX, which `build` has shown to be installed.
         from torchrl_envs_ext.brax.batch import BraxBatch
-        from torchrl_envs_ext.brax.bridge import ActionsIn, physics_device
+        from torchrl_envs_ext.brax.bridge import TorchToJax, physics_device
 
         jax_device, shared = physics_device(device)
         self._batch = BraxBatch(programs, num_envs or 1, seed, mode, rules, jax_device)
@@ -97,7 +97,7 @@ class BraxBase(SeededEnv):
         self._truncate, self._float_dtype = truncate, float_dtype
         low, high = library.action_range(programs.env, action_bounds)
         self._action = Field(low.shape, programs.float_dtype, low, high)
-        self._actions = ActionsIn(self._action, shape, shared)
+        self._actions = TorchToJax(self._action, shape, shared)
         super().__init__(
             device=device or shared,
             batch_size=shape,
@@ -140,7 +140,7 @@ class BraxBase(SeededEnv):
         self.full_done_spec = self._done_spec(self._truncate)
 
     def _init_env(self) -> None:
-        from torchrl_envs_ext.brax.bridge import OutputsOut
+        from torchrl_envs_ext.brax.bridge import JaxToTorch
 
         specs = {
             key if isinstance(key, tuple) else (key,): spec
@@ -148,8 +148,8 @@ class BraxBase(SeededEnv):
             for key, spec in composite.items(True, True)
         }
         programs, paid = self._batch.programs, {("reward",): self.reward_spec}
-        self._reset_outputs = OutputsOut(programs, specs, self.batch_size)
-        self._step_outputs = OutputsOut(programs, specs | paid, self.batch_size)
+        self._reset_outputs = JaxToTorch(programs, specs, self.batch_size)
+        self._step_outputs = JaxToTorch(programs, specs | paid, self.batch_size)
 
     def _ready(self, doing: str) -> None:
         self._require_open(doing)

@@ -64,7 +64,7 @@ class BraxBatch(Streams):
         self.rows, packed = self.programs.restart(rows, self._starts, mask)
         for row, episode in wanted.items():
             self.episodes[row] = episode
-            if episode is self.upcoming[row]:
+            if episode == self.upcoming[row]:
                 self.upcoming[row] = self.upcoming[row].next()
         self.started |= mask
         self._ended &= ~mask

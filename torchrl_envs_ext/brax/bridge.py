@@ -32,7 +32,7 @@ def physics_device(wanted: torch.device | None) -> tuple[Any, torch.device]:
     return jax.local_devices(backend="cpu")[0], torch.device("cpu")
 
 
-class ActionsIn:
+class TorchToJax:
     """Checks a TensorDict's action and hands it to JAX."""
 
     def __init__(self, field: Field, batch: torch.Size, device: torch.device) -> None:
@@ -58,7 +58,7 @@ class ActionsIn:
         return jax.dlpack.from_dlpack(action)
 
 
-class OutputsOut:
+class JaxToTorch:
     """Builds a TensorDict from packed arrays, which JAX never reads again."""
 
     def __init__(

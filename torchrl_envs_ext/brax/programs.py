@@ -14,7 +14,7 @@ Packed = dict[str, Any]
 """One flat array for each dtype: the entries of that dtype, in the order of their keys."""
 
 
-class Row(NamedTuple):
+class RowState(NamedTuple):
     """An episode in progress. Outside `vmap`, each leaf has the batch first."""
 
     state: Any
@@ -44,25 +44,25 @@ class Programs:
         self.restart = jax.jit(self._restart)
         self.step = jax.jit(self._step)
 
-    def _start(self, seed: Any) -> Row:
+    def _start(self, seed: Any) -> RowState:
         state = self.env.reset(jax.random.PRNGKey(seed))
         zero, no = jnp.zeros(()), jnp.zeros((), bool)
         state = jax.tree.map(_firm, state.replace(reward=zero, done=zero))
-        return Row(state, jnp.zeros((), jnp.int32), zero, zero, zero + 1, no, no, no)
+        return RowState(state, jnp.zeros((), jnp.int32), zero, zero, zero + 1, no, no, no)
 
-    def _restart(self, rows: Row, starts: Row, mask: Any) -> tuple[Row, Packed]:
+    def _restart(self, rows: RowState, starts: RowState, mask: Any) -> tuple[RowState, Packed]:
         rows = jax.vmap(_choose)(mask, starts, rows)
         return rows, self._pack(rows)
 
-    def _step(self, rows: Row, actions: Any, mask: Any, rules: Any) -> tuple[Row, Packed]:
+    def _step(self, rows: RowState, actions: Any, mask: Any, rules: Any) -> tuple[RowState, Packed]:
         actions = actions.reshape(len(mask), -1)
         rows = jax.vmap(self._step_row, (0, 0, 0, None))(rows, actions, mask, rules)
         return rows, self._pack(rows)
 
-    def _step_row(self, row: Row, action: Any, active: Any, rules: Any) -> Row:
+    def _step_row(self, row: RowState, action: Any, active: Any, rules: Any) -> RowState:
         limit, discount = rules
 
-        def frame(row: Row, _: None = None) -> tuple[Row, None]:
+        def frame(row: RowState, _: None = None) -> tuple[RowState, None]:
             # Brax envs update `metrics` and `info` in place: hand them new dicts.
             state = self.env.step(jax.tree.map(lambda leaf: leaf, row.state), action)
             paid, done = (
@@ -88,7 +88,7 @@ class Programs:
             weight=jnp.where(active, row.weight * discount, row.weight),
         )
 
-    def _pack(self, rows: Row) -> Packed:
+    def _pack(self, rows: RowState) -> Packed:
         """Gathers the outputs, since crossing to torch costs by the array, not by the byte."""
         entries = _entries(rows)
         parts: dict[str, list[Any]] = {}
@@ -97,7 +97,7 @@ class Programs:
         return {name: jnp.concatenate(arrays) for name, arrays in parts.items()}
 
 
-def _entries(row: Row) -> dict[Key, Any]:
+def _entries(row: RowState) -> dict[Key, Any]:
     """Returns what torch gets to see, under its TensorDict keys."""
     shown = {
         "observation": row.state.obs,
@@ -127,7 +127,7 @@ def _firm(leaf: Any) -> Any:
     return leaf if _is_key(leaf) else leaf.astype(leaf.dtype)
 
 
-def _choose(condition: Any, yes: Row, no: Row) -> Any:
+def _choose(condition: Any, yes: RowState, no: RowState) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
 
 

@@ -59,7 +59,9 @@ def run(args: argparse.Namespace) -> None:
     print_table(header, (_row(result, baseline) for result in results))
 
 
-def _measure_incumbent(game: simulators.Game, options: dict[str, Any], steps: int) -> list[_Result]:
+def _measure_incumbent(
+    game: simulators.Choice, options: dict[str, Any], steps: int
+) -> list[_Result]:
     label = f"torchrl.envs.{game.family.incumbent}"
     # Only what means the same to both; it would silently pass other arguments on.
     shared = {key: options[key] for key in options.keys() & {"device", "frame_skip", "max_steps"}}

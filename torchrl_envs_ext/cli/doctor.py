@@ -16,7 +16,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from torchrl_envs_ext import __version__, _cache, _checks
-from torchrl_envs_ext.meltingpot import source
+from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.pool.cores import usable_cores
 
 _PROBE = """

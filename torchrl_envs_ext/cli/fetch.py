@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from torchrl_envs_ext.meltingpot import source
 from torchrl_envs_ext.meltingpot.scenarios import models
+from torchrl_envs_ext.meltingpot.stock import source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

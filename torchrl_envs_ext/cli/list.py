@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     return 0 if entries else 2
 
 
-def _usable_games() -> list[simulators.Game]:
+def _usable_games() -> list[simulators.Choice]:
     games = []
     for simulator in simulators.SIMULATORS:
         try:

@@ -87,13 +87,13 @@ def _read_state(file: str) -> Mapping[str, Any]:
 
 
 def _build(state: Mapping[str, Any]) -> tuple[str, Any]:
-    from torchrl_envs_ext.core import saved
+    from torchrl_envs_ext.core import state_format
 
-    saved.check_version(state, "the state_dict() of an env", saved.VERSION)
+    state_format.check_version(state, "the state_dict() of an env", state_format.VERSION)
     recipe, identity = state.get("recipe"), state.get("identity")
     if not (isinstance(recipe, Mapping) and isinstance(identity, Mapping)):
         raise ValueError("The state is damaged: it does not say which env it comes from.")
-    recipe, identity = saved.plain(recipe), saved.plain(identity)
+    recipe, identity = state_format.plain(recipe), state_format.plain(identity)
     kind = "scenario" if "scenario" in recipe else "substrate"
     if not recipe.get(kind) or not recipe.get("stock_bots", True):
         raise ValueError(

@@ -12,7 +12,7 @@ from typing import Any
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
 
-__all__ = ["SIMULATORS", "Family", "Game", "find"]
+__all__ = ["SIMULATORS", "Choice", "Family", "find"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _load(function: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Game:
+class Choice:
     """What a NAME stands for."""
 
     simulator: str
@@ -111,17 +111,17 @@ class Game:
         return {**facts, "name": self.name, "simulator": self.simulator}
 
 
-def games(simulator: str) -> list[Game]:
+def games(simulator: str) -> list[Choice]:
     """Returns a family's games."""
     family = SIMULATORS[simulator]
     if not family.usable():
         _checks.require(family.module, family.extra)
     if not family.games:
-        return [Game(simulator)]
-    return [Game(simulator, game) for game in _load(family.games)()]
+        return [Choice(simulator)]
+    return [Choice(simulator, game) for game in _load(family.games)()]
 
 
-def find(name: str) -> Game:
+def find(name: str) -> Choice:
     """Returns the game that `name` stands for; otherwise the error lists the nearest names."""
     prefix, colon, rest = name.partition(":")
     if not colon and name not in SIMULATORS:
@@ -140,7 +140,7 @@ def find(name: str) -> Game:
     return known[_checks.one_of(f"{simulator} game", rest, map(str, known))]
 
 
-def _find_unprefixed(name: str) -> Game:
+def _find_unprefixed(name: str) -> Choice:
     known = {game.name: game for game in games(_DEFAULT)}
     if name in known:
         return known[name]

@@ -56,9 +56,8 @@ class _Action:
             valid = "integers" if choices is None else f"integers from 0 to {choices - 1}"
             self._fail(f"has dtype {value.dtype}", f"{valid}; convert it with .long()")
         if choices is not None:
-            seen = set(value.ravel().tolist())  # Quicker than NumPy on so few numbers.
-            if min(seen) < 0 or max(seen) >= choices:
-                bad = (value < 0) | (value >= choices)
+            bad = value.astype(np.uint64) >= choices  # A negative one becomes huge.
+            if np.count_nonzero(bad):
                 self._refuse(bad, value, active, f"an integer from 0 to {choices - 1}")
         elif self._range is None:
             if value.dtype != self._field.dtype:

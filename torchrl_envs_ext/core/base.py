@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,10 +13,10 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Composite
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.carry import Carry
 from torchrl_envs_ext.core.compat import EnvWrapper, next_seed
 from torchrl_envs_ext.core.recipe import PicklesAsRecipe
 from torchrl_envs_ext.core.specs import field_spec
+from torchrl_envs_ext.core.step_mdp import FastStepMDP
 from torchrl_envs_ext.core.streams import Streams, seed_chain
 from torchrl_envs_ext.protocol import Field
 
@@ -75,13 +75,19 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         env._spare_in = None
         return env
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close(raise_if_closed=False)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_size={self.batch_size}, device={self.device})"
 
     @property
     def seeds(self) -> list[int]:
         """Each row's seed: a single env with that seed plays the same episodes."""
-        return [episode.stream for episode in self._batch.upcoming]
+        return self._batch.upcoming.streams.tolist()
 
     @property
     def episode_seed(self) -> Any:
@@ -131,12 +137,12 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         return next_tensordict_out  # Shapes and flags are complete by construction.
 
     @property
-    def _step_mdp(self) -> Carry:
+    def _step_mdp(self) -> FastStepMDP:
         general = super()._step_mdp  # TorchRL builds a new one when the specs change.
-        carry = self.__dict__.get("_carry")
-        if carry is None or carry.general is not general:
-            carry = self.__dict__["_carry"] = Carry(self, general)
-        return carry
+        fast = self.__dict__.get("_fast_step_mdp")
+        if fast is None or fast.general is not general:
+            fast = self.__dict__["_fast_step_mdp"] = FastStepMDP(self, general)
+        return fast
 
     def _skip_tensordic(self, tensordict: TensorDictBase) -> TensorDictBase:
         """TorchRL 0.11 calls this misspelt name when a "_step" mask holds no row."""
@@ -147,8 +153,7 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         seed = _checks.integer("seed", seed, minimum=0)
         before = self._batch.upcoming
         self._restart_streams(seed, False)
-        for row in set(range(self._batch.size)) - set(rows):
-            self._batch.upcoming[row] = before[row]
+        self._batch.upcoming.copy_from(before, ~self._batch.mask(rows))
 
     def _require_open(self, doing: str) -> None:
         if self.is_closed:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,22 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.actions import Actions
 from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
 from torchrl_envs_ext.core.batch import Batch
-from torchrl_envs_ext.core.outputs import Leaf, Outputs
+from torchrl_envs_ext.core.outputs import BufferedLeaf, DrawnLeaf, Leaf, Outputs
 from torchrl_envs_ext.core.specs import Route, composite_spec
 from torchrl_envs_ext.pool.buffers import Buffers
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.local import LocalPool
-from torchrl_envs_ext.pool.rows import Rules
-from torchrl_envs_ext.protocol import Layout, Simulator
+from torchrl_envs_ext.pool.loop import SimulatorLoop
+from torchrl_envs_ext.pool.share import Factory
+from torchrl_envs_ext.protocol import Layout, RowConfig
 
 
 class SimulatorEnv(SeededEnv):
     """A TorchRL env over one `Simulator`, or a batch of them.
 
     Args:
-        factory: Builds one simulator. With workers, it is sent by cloudpickle.
+        factory: Builds one `Simulator`, or a `BatchSimulator` for all the rows of one
+            process. With workers, it is sent by cloudpickle.
         seed: Names the stream of episodes. None draws one, shown by `seeds`.
         num_envs: If given, the batch size is `(num_envs,)`.
         num_workers: Worker processes; 0 runs in this process. A batch defaults
@@ -52,7 +55,7 @@ class SimulatorEnv(SeededEnv):
 
     def __init__(
         self,
-        factory: Callable[[], Simulator],
+        factory: Factory,
         *,
         seed: int | None = None,
         num_envs: int | None = None,
@@ -81,9 +84,9 @@ class SimulatorEnv(SeededEnv):
         policy = _checks.one_of("on_worker_failure", on_worker_failure, ("raise", "restart"))
         self.max_steps, self.categorical_actions = max_steps, categorical_actions
         self._truncate, self._float_dtype = truncate, float_dtype
-        rules = Rules(factory, frame_skip, max_steps)
+        config = RowConfig(frame_skip, max_steps)
         self._batch = Batch(
-            rules, num_envs or 1, seed, workers, worker_timeout, policy == "restart"
+            factory, config, num_envs or 1, seed, workers, worker_timeout, policy == "restart"
         )
         try:
             super().__init__(
@@ -144,15 +147,21 @@ class SimulatorEnv(SeededEnv):
         observations, _, rewards = self._placed
         flags = [Route((name,), (name,)) for name in self._flags]
         state = [
-            *self._leaves(observations, buffers.observations, self.observation_spec),
+            *self._observation_leaves(observations),
             *self._leaves(flags, {(k,): v for k, v in self._flags.items()}, self.full_done_spec),
         ]
         paid = self._leaves(rewards, buffers.rewards, self.full_reward_spec)
-        self._reset_outputs = Outputs(state, self.batch_size)
-        self._step_outputs = Outputs([*state, *paid], self.batch_size)
+        self._reset_outputs = Outputs(state, self.batch_size, self._batch.draw)
+        self._step_outputs = Outputs([*state, *paid], self.batch_size, self._batch.draw)
 
     def _leaves(self, routes: Sequence[Route], arrays: Any, spec: Any) -> list[Leaf]:
-        return [Leaf(r, arrays[r.source], spec[r.key], self.batch_size) for r in routes]
+        return [BufferedLeaf(r, arrays[r.source], spec[r.key], self.batch_size) for r in routes]
+
+    def _observation_leaves(self, routes: Sequence[Route]) -> list[Leaf]:
+        fields, spec = self._layout.observations, self.observation_spec
+        if self._batch.pool.unbuffered:
+            return [DrawnLeaf(r, fields[r.source], spec[r.key], self.batch_size) for r in routes]
+        return self._leaves(routes, self._arrays.observations, spec)
 
     @property
     def _layout(self) -> Layout:
@@ -161,9 +170,11 @@ class SimulatorEnv(SeededEnv):
     @property
     def _local_simulator(self) -> Any:
         """The simulator of a single env that runs in this process, or None."""
-        pool = self.__dict__["_batch"].pool
-        local = isinstance(pool, LocalPool) and len(pool.rows) == 1
-        return pool.rows[0].simulator if local else None
+        batch = self.__dict__["_batch"]
+        if not isinstance(batch.pool, LocalPool) or batch.size > 1:
+            return None
+        simulator = batch.pool.simulator
+        return simulator.simulators[0] if isinstance(simulator, SimulatorLoop) else simulator
 
     @property
     def seeds(self) -> list[int]:
@@ -229,7 +240,7 @@ class SimulatorEnv(SeededEnv):
 
     def _require_episode(self, doing: str) -> None:
         self._ready(doing)
-        if not all(map(self._batch.has_episode, range(self._batch.size))):
+        if not self._batch.has_episode():
             raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
 
     def _call(self, method: str, *args: Any) -> list[Any]:
@@ -251,6 +262,7 @@ class SimulatorEnv(SeededEnv):
 
     def _release_buffers(self) -> None:
         """Drops every view of the buffers: shared memory is freed with the last one."""
-        shared, self._arrays = self._arrays, Buffers(self._layout, self._batch.size)
+        unobserved = dataclasses.replace(self._layout, observations={})
+        shared, self._arrays = self._arrays, Buffers(unobserved, self._batch.size)
         self._arrays.frames[:] = shared.frames
-        self._reset_outputs = self._step_outputs = Outputs([], self.batch_size)
+        self._reset_outputs = self._step_outputs = Outputs([], self.batch_size, self._batch.draw)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import secrets
 from collections.abc import Sequence
 
+import numpy as np
+
 from torchrl_envs_ext.core.compat import next_seed
-from torchrl_envs_ext.protocol import Episode
+from torchrl_envs_ext.protocol import Episode, Episodes
 
 
 def seed_chain(seed: int, length: int) -> list[int]:
@@ -22,12 +24,21 @@ class Streams:
 
     def __init__(self, size: int, seed: int | None) -> None:
         self.size = size
+        self._every_row = np.ones(size, np.bool_)
         self.reseed(None if seed is None else seed_chain(seed, size))
-        self.episodes: list[Episode | None] = [None] * size
+        self.episodes = Episodes.of([None] * size)
+
+    def mask(self, rows: Sequence[int]) -> np.ndarray:
+        """Returns some distinct rows as a mask, which must not be changed."""
+        if len(rows) == self.size:
+            return self._every_row
+        mask = np.zeros(self.size, np.bool_)
+        mask[list(rows)] = True
+        return mask
 
     def reseed(self, seeds: Sequence[int] | None) -> None:
         """Restarts each row's stream at its next reset; None draws fresh seeds."""
         self.seeded = seeds is not None
         if seeds is None:
             seeds = seed_chain(secrets.randbits(32), self.size)
-        self.upcoming = [Episode(seed, 0) for seed in seeds]
+        self.upcoming = Episodes.of(Episode(seed, 0) for seed in seeds)

@@ -58,7 +58,7 @@ def _distance(player: Any, target: Any) -> int:
     return abs(x - u) + abs(y - v)
 
 
-class Game:
+class CrafterGame:
     """Steps by the rules of `env.step`; `frame` is what the player now sees."""
 
     def __init__(self, env: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.crafter.game import Frame, Game
+from torchrl_envs_ext.crafter.game import CrafterGame, Frame
 from torchrl_envs_ext.crafter.recorder import ACHIEVEMENT, STATS, VERSION, CrafterRecorder
 from torchrl_envs_ext.protocol import Ending
 from torchrl_envs_ext.video import write_video
@@ -30,7 +30,7 @@ class Recording:
         self._steps: list[dict[str, Any]] = []
         self._return = 0.0
 
-    def add(self, game: Game, action: int, reward: float) -> None:
+    def add(self, game: CrafterGame, action: int, reward: float) -> None:
         """Adds the game's present frame, with the action and reward that led to it."""
         self._last, self._achievements = game.frame, game.player.achievements
         self._return += reward

@@ -11,7 +11,7 @@ from crafter import constants
 from PIL import Image
 
 from torchrl_envs_ext.crafter import captions
-from torchrl_envs_ext.crafter.game import Frame, Game
+from torchrl_envs_ext.crafter.game import CrafterGame, Frame
 from torchrl_envs_ext.crafter.painter import Painter
 from torchrl_envs_ext.crafter.recorder import CrafterRecorder
 from torchrl_envs_ext.crafter.recording import Recording
@@ -34,7 +34,7 @@ class Options:
 class CrafterSimulator(Simulator):
     def __init__(self, build: Callable[[], Any], options: Options) -> None:
         self.env = build()
-        self._game, self._options = Game(self.env), options
+        self._game, self._options = CrafterGame(self.env), options
         self._painters: dict[tuple[int, int], Painter] = {}
         self._recording: Recording | None = None
 

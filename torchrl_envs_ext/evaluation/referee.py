@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.blueprint import Blueprint
-from torchrl_envs_ext.meltingpot.game import Game
+from torchrl_envs_ext.meltingpot.engine import make_substrate
+from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.meltingpot.scenarios.population import Cast, Population, Team
-from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
-from torchrl_envs_ext.meltingpot.wiring import ACTION, REWARD, Wanted
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Layout, Simulator
 
 # An episode is played in turns of this many frames, so that Ctrl-C is soon obeyed.
@@ -20,18 +20,19 @@ _TURN_FRAMES = 100
 
 
 @dataclasses.dataclass(frozen=True)
-class Match:
+class Lineup:
     """A scenario, or a substrate whose players are all focal."""
 
     cast: Cast
     populations: Sequence[Population]
+    engine: str
 
 
 class Referee(Simulator):
     """Has no arrays: it is driven by `reset` and `play`, and returns an episode's row."""
 
-    def __init__(self, matches: Mapping[str, Match], max_steps: int | None) -> None:
-        self._matches, self._max_steps = matches, max_steps
+    def __init__(self, lineups: Mapping[str, Lineup], max_steps: int | None) -> None:
+        self._lineups, self._max_steps = lineups, max_steps
         self._name: str | None = None
 
     def layout(self) -> Layout:
@@ -39,13 +40,14 @@ class Referee(Simulator):
 
     def reset(self, episode: Episode, **options: Any) -> None:
         name = options["name"]
-        match = self._matches[name]
+        lineup = self._lineups[name]
         if name != self._name:
-            blueprint = Blueprint(match.cast.substrate, match.cast.roles)
-            self._game, self._name = Game(blueprint, Wanted(only=())), name
+            blueprint = Blueprint(lineup.cast.substrate, lineup.cast.roles)
+            self._game = make_substrate(lineup.engine, blueprint, ObservationOptions(only=()))
+            self._name = name
         self._game.reset(episode)
-        senses = Senses(self._game)
-        self._teams = [Team(population, senses, episode) for population in match.populations]
+        seen = BotObservations(self._game)
+        self._teams = [Team(population, seen, episode) for population in lineup.populations]
         self._actions = np.zeros(self._game.players, np.int64)
         self._returns = np.zeros(self._game.players)
 
@@ -68,7 +70,7 @@ class Referee(Simulator):
         assert self._name is not None
         row: dict[str, Any] = {"steps": self._game.frame}
         for population, team in zip(
-            self._matches[self._name].populations, self._teams, strict=True
+            self._lineups[self._name].populations, self._teams, strict=True
         ):
             side, returns = population.side, self._returns[population.players]
             row[f"{side}_per_capita_return"] = float(returns.mean()) if len(returns) else np.nan

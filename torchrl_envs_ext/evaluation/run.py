@@ -14,11 +14,11 @@ from torchrl_envs_ext import __version__, _checks
 from torchrl_envs_ext.core.base import check_float_dtype
 from torchrl_envs_ext.core.streams import seed_chain
 from torchrl_envs_ext.evaluation.baselines import read_ranges
-from torchrl_envs_ext.evaluation.referee import Match, Referee
+from torchrl_envs_ext.evaluation.referee import Lineup, Referee
 from torchrl_envs_ext.evaluation.results import Evaluation
 from torchrl_envs_ext.evaluation.schedule import play_all
 from torchrl_envs_ext.meltingpot import catalogue as substrates
-from torchrl_envs_ext.meltingpot import source
+from torchrl_envs_ext.meltingpot.engine import choose_engine
 from torchrl_envs_ext.meltingpot.env import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import (
@@ -27,8 +27,9 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
     Population,
     make_bots,
 )
+from torchrl_envs_ext.meltingpot.stock import source
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.cores import usable_cores
-from torchrl_envs_ext.pool.rows import Rules
 
 __all__ = ["evaluate"]
 
@@ -46,6 +47,7 @@ def evaluate(
     observations: str = "rgb",
     float_dtype: torch.dtype | None = None,
     max_steps: int | None = None,
+    engine: str = "auto",
     num_workers: int | None = None,
     worker_timeout: float = 300.0,
     progress: bool = True,
@@ -67,6 +69,7 @@ def evaluate(
         observations: "rgb" or "tiles", for a policy with no `in_keys` to say which.
         float_dtype: The dtype of floating observations, if not the engine's float64.
         max_steps: Cuts episodes short, for a trial. The protocol plays them whole.
+        engine: "auto", "native" or "lua", as for `MeltingpotEnv`. The results are the same.
         num_workers: Episodes in parallel; 0 plays in this process. By default the
             usable cores.
         worker_timeout: Seconds that a worker may take over a reset or 100 frames.
@@ -88,25 +91,27 @@ def evaluate(
         )
     casts = _casts(scenarios)
     ranges = None if baselines is None else read_ranges(baselines, casts)
-    manner = {
+    options = {
         "observations": _checks.one_of("observations", observations, ("rgb", "tiles")),
         "float_dtype": float_dtype,
     }
-    focal = make_bots(policy, only=PERMITTED_OBSERVATIONS, deterministic=deterministic, **manner)
-    others = None if background is None else make_bots(background, **manner)
-    matches = {
-        name: Match(
+    focal = make_bots(policy, only=PERMITTED_OBSERVATIONS, deterministic=deterministic, **options)
+    others = None if background is None else make_bots(background, **options)
+    engines = _engines(engine, casts.values())
+    lineups = {
+        name: Lineup(
             cast,
             [Population("focal", cast.side(True), focal, names_by_role), cast.background(others)],
+            engines[cast.substrate, cast.roles],
         )
         for name, cast in casts.items()
     }
     seeds = seed_chain(seed, episodes)
     jobs = [(name, episode_seed) for name in casts for episode_seed in seeds]
     workers = _workers(num_workers, len(jobs))
-    rules = Rules(functools.partial(Referee, matches, max_steps))
+    referee = functools.partial(Referee, lineups, max_steps)
     with tqdm(total=len(jobs), desc="Evaluating", unit="episode", disable=not progress) as bar:
-        results = play_all(rules, jobs, workers, worker_timeout, bar.update)
+        results = play_all(referee, jobs, workers, worker_timeout, bar.update)
     rows = [
         {"scenario": name, "substrate": casts[name].substrate, "episode": i % episodes, "seed": s}
         | result
@@ -123,6 +128,15 @@ def evaluate(
         "dm-meltingpot": source.version(),
     }
     return Evaluation(rows, settings, ranges)
+
+
+def _engines(asked: str, casts: Iterable[Cast]) -> dict[Any, str]:
+    """Returns the engine of each substrate and its roles."""
+    games = dict.fromkeys((cast.substrate, cast.roles) for cast in casts)
+    choices = {game: choose_engine(asked, Blueprint(*game)) for game in games}
+    for choice in dict.fromkeys(choices.values()):
+        choice.warn()
+    return {game: choice.name for game, choice in choices.items()}
 
 
 def _workers(asked: int | None, jobs: int) -> int:

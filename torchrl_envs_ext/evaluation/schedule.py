@@ -9,18 +9,24 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any
 
+import numpy as np
+
 from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.pool.local import LocalPool
-from torchrl_envs_ext.pool.rows import Rules
+from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.pool.supervisor import WorkerPool
-from torchrl_envs_ext.protocol import Episode
+from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig
 
 Job = tuple[str, int]
 """A scenario's name, and the seed whose first episode is played."""
 
 
 def play_all(
-    rules: Rules, jobs: Sequence[Job], workers: int, timeout: float, on_episode: Callable[[], Any]
+    referee: Factory,
+    jobs: Sequence[Job],
+    workers: int,
+    timeout: float,
+    on_episode: Callable[[], Any],
 ) -> list[dict[str, Any]]:
     """Returns the results in the order of `jobs`; the first failure ends all the work."""
     waiting = collections.deque(enumerate(jobs))
@@ -29,17 +35,18 @@ def play_all(
 
     def work() -> None:
         # A pool for each worker: in a shared one, all would wait for any that resets.
-        first = [Episode(0, 0)]
-        pool = WorkerPool(rules, first, 1, timeout) if workers else LocalPool(rules, first)
+        recipe = referee, RowConfig(), Episodes.of([Episode(0, 0)])
+        pool = WorkerPool(*recipe, 1, timeout) if workers else LocalPool(*recipe)
         with contextlib.closing(pool):
             while not stop.is_set():
                 try:
                     index, job = waiting.popleft()
                 except IndexError:
                     return
-                row = _run(pool, job, "reset", Episode(job[1], 0), {"name": job[0]})
+                episode = Episodes.of([Episode(job[1], 0)])
+                row = _run(pool, job, "reset", episode, {"name": job[0]})
                 while row is None and not stop.is_set():
-                    row = _run(pool, job, "call", "play")
+                    row = _run(pool, job, "call", "play", ())
                 if row is not None:
                     with counting:
                         results[index] = row
@@ -60,9 +67,9 @@ def play_all(
 
 
 def _run(pool: LocalPool | WorkerPool, job: Job, method: str, *args: Any) -> Any:
-    outcome = pool.run(method, {0: args})
+    outcome = pool.run(method, np.ones(1, np.bool_), *args)
     if not outcome.failures:
-        return outcome.results[0]
+        return outcome.results.get(0)
     error: BaseException = outcome.failures[0]
     if isinstance(error, WorkerError) and error.__cause__ is not None:
         # A policy's mistake raises the same type with workers as without.

@@ -16,8 +16,8 @@ _TURNS = {-1: "TURN_LEFT", 1: "TURN_RIGHT"}
 
 
 def stock() -> Any:
-    """Returns the `stock` module, whose first import may fetch the game files."""
-    return importlib.import_module(f"{__package__}.stock")
+    """Returns `stock.modules`, whose first import may fetch the game files."""
+    return importlib.import_module(f"{__package__}.stock.modules")
 
 
 def substrates() -> list[str]:

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.blueprint import Blueprint, Settings
-from torchrl_envs_ext.meltingpot.engine import World
-from torchrl_envs_ext.meltingpot.scene import Sprites
+from torchrl_envs_ext.meltingpot.errors import LuaError
+from torchrl_envs_ext.meltingpot.lab2d import world
+from torchrl_envs_ext.meltingpot.native import games
+from torchrl_envs_ext.meltingpot.sprites import SpriteList
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 # Settings that depend on the seed are sampled until this many add no sprite.
@@ -19,59 +21,61 @@ _MAX_SEEDS = 200
 _atlases: dict[bytes, Atlas] = {}
 
 
-def _samples(blueprint: Blueprint) -> Iterator[Settings]:
-    return map(blueprint.settings, range(_MAX_SEEDS if blueprint.depends_on_seed else 1))
+def _samples(blueprint: Blueprint, engine: str) -> Iterator[SpriteList]:
+    list_sprites = games.list_sprites if engine == "native" else world.list_sprites
+    for seed in range(_MAX_SEEDS if blueprint.depends_on_seed else 1):
+        try:
+            yield list_sprites(blueprint.settings(seed))
+        except LuaError as error:
+            raise blueprint.explain(error) from None
 
 
-def take_census(blueprint: Blueprint) -> Atlas:
+def take_census(blueprint: Blueprint, engine: str) -> Atlas:
     """Returns the atlas of a substrate and its settings. Equal pixels share an id."""
     first = blueprint.settings(0)
-    key = hashlib.sha256(f"{first.level}{first.text}".encode()).digest()
+    key = hashlib.sha256(f"{engine}{first.level}{first.text}".encode()).digest()
     if key in _atlases and not blueprint.depends_on_seed:
         return _atlases[key]
-    names: dict[bytes, set[str]] = collections.defaultdict(set)
+    poses: dict[bytes, set[tuple[str, int]]] = collections.defaultdict(set)
     depth = quiet = 0
-    for settings in _samples(blueprint):
-        world = World(settings, 0, census=True)
-        sprites = Sprites(world.read("EXT.SPRITES"), world.read("EXT.PIXELS").tobytes())
-        world.check()
-        known = len(names)
-        for slot, versions in sprites.versions.items():
+    for sprites in _samples(blueprint, engine):
+        known = len(poses)
+        for pose, versions in sprites.versions.items():
             for image in versions:
                 if image[..., 3].any():
-                    names[image.tobytes()].add(sprites.slots[slot])
+                    poses[image.tobytes()].add(pose)
         depth = max(depth, _depth(sprites))
-        quiet = quiet + 1 if len(names) == known else 0
+        quiet = quiet + 1 if len(poses) == known else 0
         if quiet == _QUIET_SEEDS:
             break
-    entries = sorted((_label(slots), image) for image, slots in names.items())
-    pixels = bytes(len(entries[0][1])) + b"".join(image for _, image in entries)
-    images = np.frombuffer(pixels, np.uint8).reshape(-1, *sprites.size, 4).copy()
+    entries = sorted((_label(shown), pixels) for pixels, shown in poses.items())
+    block = bytes(image.size) + b"".join(pixels for _, pixels in entries)
+    images = np.frombuffer(block, np.uint8).reshape(-1, *image.shape).copy()
     _atlases[key] = Atlas(images, ("empty", *_numbered([name for name, _ in entries])), depth)
     return _atlases[key]
 
 
-def _depth(sprites: Sprites) -> int:
+def _depth(sprites: SpriteList) -> int:
     """Returns the most sprites that can be seen in one cell."""
     depth = 0
-    for _, names in sprites.layers:
+    for names in sprites.layers:
         shown = {m.get(name, name) for name in names for m in ({}, *sprites.maps)}
         alphas = [
             image[..., 3]
             for name in shown
-            for turn in range(4)
-            for image in sprites.versions.get(sprites.first_slot[name] + turn, ())
+            for facing in range(4)
+            for image in sprites.versions.get((name, facing), ())
         ]
         if any(alpha.any() and (depth == 0 or alpha.min() < 255) for alpha in alphas):
             depth += 1
     return max(depth, 1)
 
 
-def _label(slots: set[str]) -> str:
+def _label(poses: set[tuple[str, int]]) -> str:
     """Returns "Wall" for a sprite that never turns, "Avatar.N" for one that does."""
     turns: dict[str, str] = collections.defaultdict(str)
-    for slot in sorted(slots, key=lambda slot: (slot[:-2], "NESW".index(slot[-1]))):
-        turns[slot[:-2]] += slot[-1]
+    for name, facing in sorted(poses):
+        turns[name] += "NESW"[facing]
     return "|".join(name if len(t) == 4 else f"{name}.{t}" for name, t in turns.items())
 
 

@@ -1,138 +1,61 @@
-"""One episode's world, on `dmlab2d.Lab2d`. lua/boot.lua is the other side."""
+"""Chooses between the native engine and the Lua one."""
 
 from __future__ import annotations
 
-import ctypes
-import logging
-import re
-import threading
-from pathlib import Path
-from typing import Any
+import dataclasses
+import warnings
 
-import numpy as np
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.errors import LuaError
+from torchrl_envs_ext.meltingpot.keys import ObservationOptions
+from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
+from torchrl_envs_ext.meltingpot.native import games
+from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrate
+from torchrl_envs_ext.meltingpot.stock import checked, source
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.substrate import Substrate
 
-from torchrl_envs_ext.meltingpot import source, tuning
-from torchrl_envs_ext.meltingpot.blueprint import Settings
+__all__ = ["ENGINES", "EngineChoice", "LuaError", "choose_engine", "make_substrate"]
 
-_logger = logging.getLogger("torchrl_envs_ext.meltingpot")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-
-
-class LuaError(RuntimeError):
-    """The level's Lua raised an error."""
+ENGINES = ("auto", "native", "lua")
 
 
-def plain(text: object) -> str:
-    """Returns the engine's text without its terminal colours."""
-    if isinstance(text, bytes):
-        text = text.decode(errors="replace")
-    return _COLOURS.sub("", str(text)).replace("ERROR: ", "").strip()
+@dataclasses.dataclass(frozen=True)
+class EngineChoice:
+    name: str
+    warning: str | None = None
+    """Why "auto" fell back on the Lua, if the user should hear of it."""
+
+    def warn(self) -> None:
+        if self.warning:
+            warnings.warn(self.warning, RuntimeWarning, stacklevel=4)
 
 
-def _locate(settings: Settings, root: Path, runfiles: Path) -> tuple[Path, str, list[Path]]:
-    """Returns the level's script, its argument and its module path, as stock finds them."""
-    name, _, argument = settings.level.partition(":")
-    base = root if settings.in_stock_root else runfiles / "dmlab2d/lib/game_scripts/levels"
-    level = base / name
-    candidates = [level] if level.suffix == ".lua" else [Path(f"{level}.lua"), level / "init.lua"]
-    for script in candidates:
-        if script.is_file():
-            return script, argument, [script.parent, base, root, runfiles]
-    raise ValueError(
-        f"No Lua level at {' or '.join(map(str, candidates))}. Check the settings' levelName "
-        "and levelDirectory; a folder of your own needs an absolute path."
-    )
+def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
+    """Returns the engine that plays a substrate. A fork's rules are never replaced by ours."""
+    _checks.one_of("engine", asked, ENGINES)
+    if asked == "lua" or (asked == "auto" and checked.stock_lua_is_forced()):
+        source.require_engine()
+        return EngineChoice("lua")
+    obstacle = games.obstacle(blueprint)
+    if obstacle is None:
+        return EngineChoice("native")
+    problem = f"The native engine cannot play {blueprint.label}: {obstacle}."
+    if asked == "native":
+        raise ValueError(f'{problem} Pass engine="lua" to play it on the Lua engine.')
+    try:
+        source.require_engine()
+    except ImportError as error:
+        raise ImportError(f"{problem} {error}") from error
+    if games.awaits_rules(blueprint.settings(0)):
+        return EngineChoice("lua")
+    advice = 'It runs on the Lua engine, which is much slower. engine="lua" silences this.'
+    return EngineChoice("lua", f"{problem} {advice}")
 
 
-def _address(function: Any) -> str:
-    return str(ctypes.cast(function, ctypes.c_void_p).value)
-
-
-class World:
-    """A built world. Each episode needs a new one: maps are random at build time.
-
-    Args:
-        settings: What to build.
-        seed: The stock builder's `env_seed`.
-        census: Builds every option of the map's random choices, and does not start.
-        release_gil: Lets other Python threads run while the Lua builds.
-    """
-
-    def __init__(
-        self, settings: Settings, seed: int, *, census: bool = False, release_gil: bool = False
-    ) -> None:
-        dmlab2d = source.require_engine()
-        root, runfiles = source.root(), Path(str(dmlab2d.__file__)).parents[1]
-        script, argument, folders = _locate(settings, root, runfiles)
-        self.settings, self.seed, self.script = settings, seed, script
-        self.tuning = tuning.tuning_for(root, script)
-        arguments = {
-            # The colon ends the name, in case the path has one of its own.
-            "levelName": f"{tuning.LUA / 'boot.lua'}:",
-            "script": str(script),
-            "subLevel": argument,
-            "searchPath": ";".join(f"{f}/?.lua;{f}/?/init.lua" for f in folders),
-            "tuning": self.tuning,
-            "census": str(census).lower(),
-            "settings": settings.text,
-            "seed": str(seed),
-        }
-        if settings.mixer_seed is not None:
-            arguments["mixerSeed"] = settings.mixer_seed
-        if release_gil:
-            arguments["releaseGil"] = _address(ctypes.pythonapi.PyEval_SaveThread)
-            arguments["acquireGil"] = _address(ctypes.pythonapi.PyEval_RestoreThread)
-        self._running = dmlab2d.RUNNING
-        try:
-            self.lab = dmlab2d.Lab2d(str(runfiles), arguments)
-            # dmlab2d.Environment derives its start seed in this way.
-            start = -1 if census else np.random.RandomState(seed).randint(0, 2**31)
-            self.lab.start(-1 if census else 0, seed=start)
-        except ValueError as error:
-            raise LuaError(plain(error)) from None
-        self.read = self.lab.observation
-        self._log()
-
-    def advance(self, controls: np.ndarray) -> bool:
-        """Plays one frame, and tells whether the episode goes on."""
-        self.lab.act_discrete(controls)
-        try:
-            status, messages = self.lab.advance()
-        except RuntimeError as error:
-            self._log()
-            raise LuaError(plain(self.read("EXT.FAULT") or error)) from None
-        if messages:
-            self._log()
-        return bool(status == self._running)
-
-    def check(self) -> None:
-        """Raises if an observation failed since the world was built."""
-        if fault := self.read("EXT.FAULT"):
-            raise LuaError(plain(fault))
-
-    def _log(self) -> None:
-        for line in plain(self.read("EXT.MESSAGES")).splitlines():
-            _logger.info("%s", line)
-
-
-class Prefetch:
-    """Builds a world in a thread, while this one's episode plays."""
-
-    def __init__(self, settings: Settings, seed: int) -> None:
-        self._wanted = settings, seed
-        self._world: World | None = None
-        self._thread = threading.Thread(target=self._build, name="meltingpot-prefetch")
-        self._thread.start()
-
-    def _build(self) -> None:
-        try:
-            self._world = World(*self._wanted, release_gil=True)
-        except Exception:  # The reset builds it again, and reports the error.
-            _logger.debug("Could not prepare the next episode.", exc_info=True)
-
-    def take(self, settings: Settings, seed: int) -> World | None:
-        """Returns the world, if it is the one asked for."""
-        if (settings, seed) != self._wanted:
-            return None
-        self._thread.join()
-        return self._world
+def make_substrate(
+    engine: str, blueprint: Blueprint, options: ObservationOptions, prefetch: bool = False
+) -> Substrate:
+    if engine == "native":
+        return NativeSubstrate(blueprint, options)
+    return LuaSubstrate(blueprint, options, prefetch)

@@ -1,26 +1,25 @@
-"""`MeltingpotEnv`: a substrate on the direct engine path."""
+"""`MeltingpotEnv`: a substrate, on the native engine or on the Lua one."""
 
 from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from importlib import metadata
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.state import ResumableEnv
-from torchrl_envs_ext.meltingpot import source
-from torchrl_envs_ext.meltingpot.blueprint import Blueprint
+from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.meltingpot.census import take_census
-from torchrl_envs_ext.meltingpot.engine import LuaError
-from torchrl_envs_ext.meltingpot.game import Game
+from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
+from torchrl_envs_ext.meltingpot.keys import ObservationOptions
+from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
-from torchrl_envs_ext.meltingpot.wiring import Wanted
+from torchrl_envs_ext.meltingpot.stock import checked, source
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.cores import usable_cores
-from torchrl_envs_ext.protocol import Simulator
+from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
@@ -46,14 +45,19 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         observations: "rgb", or "tiles" for "TILES" keys in place of the "RGB" ones.
         permitted_only: Gives only the observations that evaluation will show.
         events: Adds each player's counts of the step's events, under `(group, "events")`.
-        prefetch: Whether a thread builds the next episode while this one plays.
-            By default it does if the machine has more than one core.
+        engine: "native", "lua", or "auto": native unless the game has Lua of its own, or
+            settings that only the Lua knows.
+        num_threads: The native engine's threads in each process. By default the usable
+            cores, or 1 with workers. If "auto" falls back on the Lua, it gives the workers.
+        prefetch: On the Lua engine, whether a thread builds the next episode while this one
+            plays. By default it does if the machine has more than one core.
         **kwargs: The arguments that all envs share: `seed`, `device`, `frame_skip`,
             `float_dtype`, `num_envs`, `num_workers`, `worker_timeout` and
             `on_worker_failure`.
 
     Attributes:
         action_names: What each action does.
+        engine: "native" or "lua".
         substrate_name: The stock substrate's name; None for a config.
     """
 
@@ -71,6 +75,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         observations: str = "rgb",
         permitted_only: bool = False,
         events: bool = False,
+        engine: str = "auto",
+        num_threads: int | None = None,
         prefetch: bool | None = None,
         **kwargs: Any,
     ) -> None:
@@ -78,25 +84,39 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         self._blueprint = blueprint = Blueprint(substrate, roles, prefab_overrides)
         self.group_map, self.roles = group_map, blueprint.roles
         self.action_names, self.substrate_name = blueprint.action_names, blueprint.name
-        try:
-            self._atlas = self._take_census() if tiles else None
-        except LuaError as error:
-            raise blueprint.explain(error) from None
+        choice = choose_engine(engine, blueprint)
+        self.engine = choice.name
+        if num_threads is not None:
+            num_threads = _checks.integer("num_threads", num_threads, minimum=1)
+            if engine == "lua":
+                raise ValueError("The Lua engine has no threads. Pass num_workers instead.")
+        self._atlas = self._take_census() if tiles else None
         only = PERMITTED_OBSERVATIONS if permitted_only else None
-        wanted = Wanted(self._atlas, world_rgb, only, events)
+        options = ObservationOptions(self._atlas, world_rgb, only, events)
         self._gathers_events = events
         prefetch = usable_cores() > 1 if prefetch is None else prefetch
         super().__init__(
-            self._simulator_factory(functools.partial(Game, blueprint, wanted, prefetch)),
+            self._plan_simulators(options, prefetch, num_threads, kwargs),
             max_steps=max_steps,
             categorical_actions=categorical_actions,
             truncate=truncate,
             **kwargs,
         )
+        choice.warn()  # Only now: settings that the Lua cannot play either have raised.
 
-    def _simulator_factory(self, make_game: Callable[[], Game]) -> Callable[[], Simulator]:
-        """Lets a subclass put a simulator of its own around the game."""
-        return make_game
+    def _plan_simulators(
+        self, options: ObservationOptions, prefetch: bool, threads: int | None, shared: Any
+    ) -> Factory:
+        """Returns the factory, and enters the default `num_workers` in the shared arguments."""
+        workers, restart = shared.get("num_workers"), shared.get("on_worker_failure") == "restart"
+        if self.engine == "lua":
+            if workers is None and threads and shared.get("num_envs"):
+                shared["num_workers"] = threads if threads > 1 or restart else 0
+            return functools.partial(make_substrate, "lua", self._blueprint, options, prefetch)
+        if workers is None and not restart:
+            shared["num_workers"] = workers = 0
+        threads = threads or (usable_cores() if workers == 0 else 1)
+        return functools.partial(NativeBatch, self._blueprint, options, threads)
 
     def events(self) -> list[Any]:
         """Returns the last step's raw events, as stock gives them; a list of those for a batch."""
@@ -109,7 +129,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
 
     @property
     def tuned(self) -> bool:
-        """Whether the level runs with this package's faster Lua, or on stock code."""
+        """Whether the level runs on this package's rules, native or in Lua, or on stock code."""
         return bool(self._layout.info["tuned"])
 
     @property
@@ -127,7 +147,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         return self._atlas
 
     def _take_census(self) -> Atlas:
-        return take_census(self._blueprint)
+        return take_census(self._blueprint, self.engine)
 
     def _state_identity(self) -> dict[str, Any]:
         blueprint = self._blueprint
@@ -138,7 +158,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             "roles": list(blueprint.roles),
             "settings": hashlib.sha256(game.encode()).hexdigest(),
             "dm-meltingpot": source.version(),
-            "dmlab2d": metadata.version("dmlab2d"),
+            "dmlab2d": checked.dmlab2d_version(),
         }
 
     def _state_recipe(self) -> dict[str, Any]:

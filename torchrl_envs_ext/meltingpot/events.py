@@ -9,17 +9,20 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot import source
-from torchrl_envs_ext.protocol import Arrays, Field, Key
+from torchrl_envs_ext.meltingpot.keys import EVENTS
+from torchrl_envs_ext.meltingpot.stock import source
+from torchrl_envs_ext.meltingpot.stock.blueprint import Settings
+from torchrl_envs_ext.protocol import Arrays, Key
 
 Event = tuple[str, list[Any]]
-EVENTS = "events"
-"""The first part of a count's key."""
+Counted = Mapping[tuple[str, str], Key]
+"""The key of each count, by the event's name and one of its player fields."""
 
 # The fields that hold a player's index, and the ending of the name that they count under.
 # "player_b" is left out: extraction_pair is reported in both orders.
@@ -85,28 +88,26 @@ def _components(root: Path, level: Path) -> dict[str, _Declared]:
     return {**components, _NO_COMPONENT: loose}
 
 
-def declared_events(script: Path, settings: str) -> _Declared:
+def declared_events(settings: Settings) -> Counted:
     """Returns the events that name a player, of the components that the settings use."""
-    components = _components(source.root(), script.parent)
-    used = {_NO_COMPONENT, *_COMPONENT_SETTING.findall(settings)}
-    return sorted({pair for name in used for pair in components.get(name, ())})
+    components = _components(source.root(), settings.script().parent)
+    used = {_NO_COMPONENT, *_COMPONENT_SETTING.findall(settings.text)}
+    pairs = sorted({pair for name in used for pair in components.get(name, ())})
+    return {(event, field): (EVENTS, event + _SUFFIXES[field]) for event, field in pairs}
 
 
 class EventCounter:
     """Gathers the events of one step, which may be several frames.
 
     Attributes:
-        fields: The counts' keys and shapes.
         latest: The raw events of the last finished step.
     """
 
-    def __init__(self, declared: _Declared, players: int) -> None:
-        self._players = players
+    def __init__(self, counted: Counted, players: int) -> None:
+        self._players, self._counts = players, set(counted.values())
         self._keys: dict[str, dict[bytes, Key]] = {}
-        for event, field in declared:
-            self._keys.setdefault(event, {})[field.encode()] = (EVENTS, event + _SUFFIXES[field])
-        keys = sorted({key for fields in self._keys.values() for key in fields.values()})
-        self.fields = dict.fromkeys(keys, Field((players,), np.int64))
+        for (event, field), key in counted.items():
+            self._keys.setdefault(event, {})[field.encode()] = key
         self.restart([])
 
     def restart(self, first: list[Event]) -> None:
@@ -122,7 +123,7 @@ class EventCounter:
 
     def finish_step(self, out: Arrays) -> None:
         """Writes the counts of the frames since the last call."""
-        for key in self.fields:
+        for key in self._counts:
             out[key].fill(0)
         for name, payload in self._gathered or ():
             if keys := self._keys.get(name):

@@ -13,7 +13,7 @@ from torchrl_envs_ext.core.compat import classproperty
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.wiring import ACTION, REWARD, WORLD
+from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, WORLD
 from torchrl_envs_ext.protocol import Layout
 
 GroupMap: TypeAlias = MarlGroupMapType | Mapping[str, Sequence[str]] | str | None
@@ -21,7 +21,7 @@ _ROOT_KEYS = ("RGB", "TILES", "done", "terminated", "truncated", "next", "_reset
 
 
 class PlayersEnv(SimulatorEnv):
-    """An env whose simulator has the keys of `Game`.
+    """An env whose simulator has the keys of `Substrate`.
 
     Attributes:
         agent_names: "player_0", "player_1", and so on.

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from torchrl.envs.utils import MarlGroupMapType
 
-from torchrl_envs_ext.meltingpot.engine import LuaError, plain
+from torchrl_envs_ext.meltingpot.errors import LuaError
+from torchrl_envs_ext.meltingpot.keys import ACTION, PLAYERS, REWARD, WORLD
+from torchrl_envs_ext.meltingpot.lab2d.world import plain
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
-from torchrl_envs_ext.meltingpot.wiring import ACTION, PLAYERS, REWARD, WORLD
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
 
 _UNSEEDABLE = (

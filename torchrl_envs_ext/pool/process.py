@@ -35,7 +35,7 @@ class Process:
     """A worker, and the rows that it holds."""
 
     def __init__(self, rows: range, memory: int) -> None:
-        self.rows = rows
+        self.rows, self.span = rows, slice(rows.start, rows.stop)
         ours, theirs = socket.socketpair()
         ours.setblocking(True)
         theirs.setblocking(True)

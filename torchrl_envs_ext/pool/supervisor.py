@@ -12,12 +12,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from torchrl_envs_ext.pool import buffers
 from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.pool.process import Process
-from torchrl_envs_ext.pool.rows import Jobs, Outcome, Rules
-from torchrl_envs_ext.protocol import Episode
+from torchrl_envs_ext.pool.share import Factory, Outcome
+from torchrl_envs_ext.protocol import Episodes, RowConfig
 
 _STARTUP_SECONDS = 300.0
 _LIVENESS_MS = 200
@@ -42,11 +43,13 @@ def _raised(rows: Sequence[int], text: str, error: Exception | None) -> WorkerEr
 class WorkerPool:
     """Spreads the rows over `workers` processes that write into shared buffers."""
 
+    unbuffered = False
+
     def __init__(
-        self, rules: Rules, first: Sequence[Episode], workers: int, timeout: float
+        self, factory: Factory, config: RowConfig, first: Episodes, workers: int, timeout: float
     ) -> None:
-        self._rules = cloudpickle.dumps(rules)
-        self._first = list(first)
+        self._recipe = cloudpickle.dumps((factory, config))
+        self._first = Episodes.of(first)
         self._timeout = timeout
         self._memory = buffers.open_shared_file()
         self._processes: list[Process] = []
@@ -70,17 +73,19 @@ class WorkerPool:
     def pids(self) -> list[int]:
         return [process.pid for process in self._processes if process.usable]
 
-    def run(self, method: str, jobs: Jobs) -> Outcome:
-        """Runs a `Row` method on the rows in `jobs`, all workers at once.
+    def run(self, method: str, rows: np.ndarray, *args: Any, by_row: Sequence[Any] = ()) -> Outcome:
+        """Runs a method of `Share` on the rows of a mask, all workers at once.
 
+        The arguments in `by_row` have an entry for each row, and come first.
         A lost worker fails every row that it held, asked or not.
         """
         requests = {}
         for process in self._processes:
-            share = {row: jobs[row] for row in process.rows if row in jobs}
-            if share:
-                text = [array[list(share)] for array in self.buffers.text_in]
-                requests[process] = ("run", method, share, text)
+            span = process.span
+            if any(mask := rows[span].tobytes()):  # Bytes pickle faster than an array.
+                text = [array[span][rows[span]] for array in self.buffers.text_in]
+                own = (*(each[span] for each in by_row), *args)
+                requests[process] = ("run", method, mask, own, text)
         outcome = Outcome()
         # A replay is a whole episode, which a limit meant for one step must not cut short.
         timeout = max(self._timeout, _STARTUP_SECONDS) if method == "replay" else self._timeout
@@ -89,11 +94,11 @@ class WorkerPool:
                 outcome.failures.update(dict.fromkeys(process.rows, reply))
                 continue
             results, failures, text = reply
-            outcome.results.update(results)
-            for row, report in failures.items():
-                outcome.failures[row] = _raised([row], *report)
+            outcome.results.update({process.rows[i]: value for i, value in results.items()})
+            for index, report in failures.items():
+                outcome.failures[process.rows[index]] = _raised([process.rows[index]], *report)
             for array, values in zip(self.buffers.text_out, text, strict=True):
-                array[list(requests[process][2])] = values
+                array[process.span][rows[process.span]] = values
         return outcome
 
     def revive(self) -> list[int]:
@@ -112,14 +117,15 @@ class WorkerPool:
         return [row for process in fresh for row in process.rows]
 
     def _build(self, processes: Sequence[Process], describe: bool) -> Any:
-        requests = {}
-        for process in processes:
-            first = {row: self._first[row] for row in process.rows}
-            requests[process] = ("build", self._rules, first, describe and 0 in first)
+        requests = {
+            each: ("build", self._recipe, self._first[each.span], describe and 0 in each.rows)
+            for each in processes
+        }
         return self._start_up(requests).get(self._processes[0])
 
     def _bind(self, processes: Sequence[Process]) -> None:
-        self._start_up(dict.fromkeys(processes, ("bind", self.layout, len(self._first))))
+        size = len(self._first)
+        self._start_up({each: ("bind", self.layout, size, each.span) for each in processes})
 
     def _start_up(self, requests: Mapping[Process, Any]) -> dict[Process, Any]:
         replies = self._exchange(requests, max(self._timeout, _STARTUP_SECONDS))

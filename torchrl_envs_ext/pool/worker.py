@@ -12,9 +12,11 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
+import numpy as np
+
 from torchrl_envs_ext.pool.buffers import Buffers
-from torchrl_envs_ext.pool.rows import Jobs, Row, run_rows
-from torchrl_envs_ext.protocol import Episode, Layout
+from torchrl_envs_ext.pool.share import Share
+from torchrl_envs_ext.protocol import Episodes, Layout
 
 
 def _die_with_parent(lifeline: int) -> None:
@@ -45,25 +47,25 @@ def _report(error: Exception) -> tuple[str, Exception | None]:
 class _Worker:
     def __init__(self, memory: int) -> None:
         self._memory = memory
-        self.rows: dict[int, Row] = {}
+        self.share: Share | None = None
 
-    def build(self, rules: bytes, first: dict[int, Episode], describe: bool) -> Any:
-        for index, episode in first.items():
-            self.rows[index] = Row(pickle.loads(rules), episode)
-        return self.rows[min(first)].layout() if describe else None
+    def build(self, recipe: bytes, first: Episodes, describe: bool) -> Any:
+        factory, config = pickle.loads(recipe)
+        self.share = Share(factory, config, first)
+        return self.share.simulator.layout() if describe else None
 
-    def bind(self, layout: Layout, size: int) -> None:
-        self._buffers = Buffers(layout, size, self._memory)
-        for index, row in self.rows.items():
-            row.bind(self._buffers, index)
+    def bind(self, layout: Layout, size: int, span: slice) -> None:
+        assert self.share
+        self._buffers, self._span = Buffers(layout, size, self._memory), span
+        self.share.bind(self._buffers, span)
 
-    def run(self, method: str, jobs: Jobs, text: list[Any]) -> Any:
-        rows = list(jobs)
+    def run(self, method: str, mask: bytes, args: tuple[Any, ...], text: list[Any]) -> Any:
+        rows = np.frombuffer(mask, np.bool_)
         for array, values in zip(self._buffers.text_in, text, strict=True):
-            array[rows] = values
-        outcome = run_rows(self.rows, method, jobs)
+            array[self._span][rows] = values
+        outcome = getattr(self.share, method)(rows, *args)
         failures = {row: _report(error) for row, error in outcome.failures.items()}
-        return outcome.results, failures, [a[rows] for a in self._buffers.text_out]
+        return outcome.results, failures, [a[self._span][rows] for a in self._buffers.text_out]
 
 
 def main(connection: Connection, lifeline: int, memory: int) -> None:
@@ -81,5 +83,5 @@ def main(connection: Connection, lifeline: int, memory: int) -> None:
             except Exception as error:
                 reply = pickle.dumps((None, _report(error)))
             connection.send_bytes(reply)
-    for row in worker.rows.values():
-        row.simulator.close()
+    if worker.share:
+        worker.share.simulator.close()

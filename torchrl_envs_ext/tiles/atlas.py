@@ -29,3 +29,7 @@ class Atlas:
     def dtype(self) -> type[np.integer]:
         """The smallest dtype, of those that torch computes with, that holds every id."""
         return np.uint8 if len(self.names) <= 256 else np.int16
+
+    def tiles_shape(self, picture: tuple[int, ...]) -> tuple[int, int, int]:
+        """Returns the shape of the tiles that draw a picture of the given shape."""
+        return picture[0] // self.sprites.shape[1], picture[1] // self.sprites.shape[2], self.depth

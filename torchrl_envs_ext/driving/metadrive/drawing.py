@@ -7,7 +7,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from torchrl_envs_ext.driving.metadrive.scene import BROKEN, SOLID, YELLOW, Scene, to_ego_frame
+from torchrl_envs_ext.driving.metadrive.surroundings import (
+    BROKEN,
+    SOLID,
+    YELLOW,
+    Surroundings,
+    to_ego_frame,
+)
 
 CHANNELS = ("road", "route", "lines", "others", "ego")
 _SUBPIXEL_BITS = 4
@@ -19,7 +25,7 @@ _WHITE, _AMBER, _OTHERS, _EGO = (245, 245, 245), (250, 200, 40), (86, 180, 233),
 class _Canvas:
     """The part of a scene that a square picture shows, in its pixel coordinates."""
 
-    def __init__(self, scene: Scene, size: int, distance: float, line_type: int) -> None:
+    def __init__(self, scene: Surroundings, size: int, distance: float, line_type: int) -> None:
         self._scene, self._size, self._line_type = scene, size, line_type
         self._scale = size / (2 * distance)
         reach = distance * 2**0.5 + 6  # To the corners, and half a truck beyond.
@@ -60,7 +66,7 @@ class _Canvas:
         cv2.polylines(image, list(lines), False, colour, 1, self._line_type, _SUBPIXEL_BITS)
 
 
-def birdeye(scene: Scene, distance: float, out: np.ndarray) -> None:
+def birdeye(scene: Surroundings, distance: float, out: np.ndarray) -> None:
     """Fills `out`, a float32 array of shape (len(CHANNELS), size, size)."""
     canvas = _Canvas(scene, out.shape[-1], distance, cv2.LINE_8)
     out.fill(0)
@@ -75,7 +81,7 @@ def birdeye(scene: Scene, distance: float, out: np.ndarray) -> None:
         canvas.fill(ego, canvas.boxes([0], time), (time + 1) / history)
 
 
-def picture(scene: Scene, size: int, distance: float) -> np.ndarray:
+def picture(scene: Surroundings, size: int, distance: float) -> np.ndarray:
     """Returns a uint8 RGB picture of shape (size, size, 3)."""
     canvas = _Canvas(scene, size, distance, cv2.LINE_AA)
     image = np.full((size, size, 3), _GRASS, np.uint8)

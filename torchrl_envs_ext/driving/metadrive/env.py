@@ -14,7 +14,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.driving.env import DrivingEnv, refuse_batch
 from torchrl_envs_ext.driving.metadrive import engine
 from torchrl_envs_ext.driving.metadrive.settings import (
-    Settings,
+    MetaDriveOptions,
     check_density,
     check_map,
     check_reset_params,
@@ -32,7 +32,11 @@ class _MetaDriveBase(DrivingEnv):
     libname = "metadrive"
 
     def __init__(
-        self, build: Callable[[], Any], settings: Settings, time_limit: int | None, **kwargs: Any
+        self,
+        build: Callable[[], Any],
+        settings: MetaDriveOptions,
+        time_limit: int | None,
+        **kwargs: Any,
     ) -> None:
         if time_limit is not None:
             time_limit = _checks.integer("time_limit", time_limit, minimum=1)
@@ -84,7 +88,7 @@ class MetaDriveWrapper(_MetaDriveBase):
                 "need DriveEnvWrapper."
             )
         refuse_batch(kwargs, "MetaDriveEnv(num_envs=N)")
-        settings = Settings.take(observation, kwargs)
+        settings = MetaDriveOptions.take(observation, kwargs)
         super().__init__(lambda: env, settings, time_limit, **kwargs)
         self._env = env
 
@@ -134,7 +138,7 @@ class MetaDriveEnv(_MetaDriveBase):
         config: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        settings = Settings.take(observation, kwargs)
+        settings = MetaDriveOptions.take(observation, kwargs)
         num_scenarios = _checks.integer("num_scenarios", num_scenarios, minimum=1)
         crash_penalty = number("crash_penalty", crash_penalty)
         merged = {

@@ -48,7 +48,7 @@ def check_reset_params(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclasses.dataclass
-class Settings:
+class MetaDriveOptions:
     """What is observed and charged. `MetaDriveEnv` documents the fields."""
 
     observation: str = "state"
@@ -69,7 +69,7 @@ class Settings:
             setattr(self, name, _checks.integer(name, getattr(self, name), minimum=1))
 
     @classmethod
-    def take(cls, observation: str, kwargs: dict[str, Any]) -> Settings:
+    def take(cls, observation: str, kwargs: dict[str, Any]) -> MetaDriveOptions:
         """Builds the settings, and removes their arguments from `kwargs`."""
         names = [field.name for field in dataclasses.fields(cls) if field.name in kwargs]
         return cls(observation, **{name: kwargs.pop(name) for name in names})

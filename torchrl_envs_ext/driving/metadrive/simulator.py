@@ -10,8 +10,8 @@ import numpy as np
 
 from torchrl_envs_ext.driving.metadrive import engine
 from torchrl_envs_ext.driving.metadrive.costs import DrivingStep
-from torchrl_envs_ext.driving.metadrive.scene import Scene
-from torchrl_envs_ext.driving.metadrive.settings import Settings, number
+from torchrl_envs_ext.driving.metadrive.settings import MetaDriveOptions, number
+from torchrl_envs_ext.driving.metadrive.surroundings import Surroundings
 from torchrl_envs_ext.driving.metadrive.views import VIEWS
 from torchrl_envs_ext.driving.replay import Replay
 from torchrl_envs_ext.driving.simulator import SCALAR, DrivingSimulator
@@ -31,7 +31,9 @@ _INFO = {
 class MetaDriveSimulator(DrivingSimulator):
     """Plays a `metadrive.MetaDriveEnv`, or a subclass, with continuous controls."""
 
-    def __init__(self, build: Callable[[], Any], settings: Settings, replay: Replay | None) -> None:
+    def __init__(
+        self, build: Callable[[], Any], settings: MetaDriveOptions, replay: Replay | None
+    ) -> None:
         super().__init__(replay)
         self.env = env = build()
         self._settings, config = settings, env.config
@@ -62,7 +64,7 @@ class MetaDriveSimulator(DrivingSimulator):
         self._ego = ego = self.env.agent
         self._speeds, self._headings = (float(ego.speed),) * 4, (float(ego.heading_theta),) * 4
         self._costs = dict.fromkeys(self._settings.cost_functions, 0.0)
-        self._scene = Scene(self.env, self._settings.history) if self._view else None
+        self._scene = Surroundings(self.env, self._settings.history) if self._view else None
         self._anchor, self._still_frames = tuple(ego.position), 0
         self._driver: Any = None
         self._advice: np.ndarray | None = None
@@ -119,7 +121,7 @@ class MetaDriveSimulator(DrivingSimulator):
     def render(self, size: int = 400, distance: float = 40.0) -> np.ndarray:
         from torchrl_envs_ext.driving.metadrive import drawing  # Needs MetaDrive's OpenCV.
 
-        return drawing.picture(self._scene or Scene(self.env, 1), size, distance)
+        return drawing.picture(self._scene or Surroundings(self.env, 1), size, distance)
 
     def advice(self) -> np.ndarray:
         """Returns what MetaDrive's rule-based driver would do now."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from torchrl_envs_ext.driving.metadrive.scene import POINTS, Scene, to_ego_frame
-from torchrl_envs_ext.driving.metadrive.settings import Settings
+from torchrl_envs_ext.driving.metadrive.settings import MetaDriveOptions
+from torchrl_envs_ext.driving.metadrive.surroundings import POINTS, Surroundings, to_ego_frame
 from torchrl_envs_ext.driving.simulator import SCALAR
 from torchrl_envs_ext.protocol import Arrays, Field, Key
 
@@ -15,7 +15,7 @@ def _mask(*shape: int) -> Field:
 
 
 class Birdeye:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MetaDriveOptions) -> None:
         from torchrl_envs_ext.driving.metadrive import drawing  # Needs MetaDrive's OpenCV.
 
         self._draw, self._distance = drawing.birdeye, settings.view_distance
@@ -25,13 +25,13 @@ class Birdeye:
             ("speed",): SCALAR,
         }
 
-    def show(self, scene: Scene, out: Arrays) -> None:
+    def show(self, scene: Surroundings, out: Arrays) -> None:
         self._draw(scene, self._distance, out["birdeye",])
         out["speed",][...] = scene.ego[3]
 
 
 class Vectorized:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MetaDriveOptions) -> None:
         self._settings = settings
         lanes, vehicles, history = settings.max_lanes, settings.max_vehicles, settings.history
         self.fields: dict[Key, Field] = {
@@ -45,7 +45,7 @@ class Vectorized:
             ("vehicles_size",): Field((vehicles, 2), np.float32),
         }
 
-    def show(self, scene: Scene, out: Arrays) -> None:
+    def show(self, scene: Surroundings, out: Arrays) -> None:
         settings, ego = self._settings, scene.ego
         pieces = scene.road.near(ego[:2], settings.view_distance)[: settings.max_lanes]
         others = scene.others_near(settings.view_distance)[: settings.max_vehicles]

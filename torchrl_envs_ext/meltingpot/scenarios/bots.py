@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.meltingpot.blueprint import seeded_globals
 from torchrl_envs_ext.meltingpot.catalogue import stock
 from torchrl_envs_ext.meltingpot.scenarios import models
 from torchrl_envs_ext.meltingpot.scenarios.catalogue import NOOP_BOT, bot_configs
-from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
+from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
 
 Act = Callable[[], Sequence[int] | np.ndarray]
 """Returns the actions of a bot's players, for the game's current frame."""
@@ -31,22 +31,22 @@ class Bot(abc.ABC):
     """Equal for bots that play alike; saved states are checked against it."""
 
     @abc.abstractmethod
-    def start(self, senses: Senses, players: Sequence[int], draws: random.Random) -> Act:
+    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
         """Takes over `players` for one episode. All its chance comes from `draws`."""
 
 
 class NoopBot(Bot):
     identity = NOOP_BOT
 
-    def start(self, senses: Senses, players: Sequence[int], draws: random.Random) -> Act:
+    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
         return lambda: [0] * len(players)
 
 
 class RandomBot(Bot):
     identity = "random"
 
-    def start(self, senses: Senses, players: Sequence[int], draws: random.Random) -> Act:
-        return lambda: [draws.randrange(senses.actions) for _ in players]
+    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
+        return lambda: [draws.randrange(seen.actions) for _ in players]
 
 
 class StockBot(Bot):
@@ -66,7 +66,7 @@ class StockBot(Bot):
             raise ImportError(f"The bot {name} needs TensorFlow. Run: {install}")
         self._path = str(path)
 
-    def start(self, senses: Senses, players: Sequence[int], draws: random.Random) -> Act:
+    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
         policy = _saved_model(self._path)
         # Stock's policies and puppeteers draw from Python's global generator.
         with seeded_globals(draws.getrandbits(64)):
@@ -78,20 +78,20 @@ class StockBot(Bot):
         def act() -> list[int]:
             actions = [0] * len(players)
             with seeded_globals(draws.getrandbits(64)):
-                for i, timestep in enumerate(stock_timesteps(senses, players)):
+                for i, timestep in enumerate(stock_timesteps(seen, players)):
                     actions[i], states[i] = policy.step(timestep, states[i])
             return actions
 
         return act
 
 
-def stock_timesteps(senses: Senses, players: Sequence[int]) -> list[Any]:
+def stock_timesteps(seen: BotObservations, players: Sequence[int]) -> list[Any]:
     """Returns what a stock scenario would send to these players' bots now."""
     import dm_env
 
-    game = senses.game
-    own = {name: senses.read(name, players) for name in senses.names}
-    world = {name: senses.read(name, players[:1])[0] for name in senses.world_names}
+    game = seen.game
+    own = {name: seen.read(name, players) for name in seen.names}
+    world = {name: seen.read(name, players[:1])[0] for name in seen.world_names}
     collective = own.pop("COLLECTIVE_REWARD")[0]
     kind, discount = (dm_env.StepType.MID, 1.0) if game.frame else (dm_env.StepType.FIRST, 0.0)
     return [

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from torchrl_envs_ext.core.compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot.engine import make_substrate
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
-from torchrl_envs_ext.meltingpot.game import Game
+from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import Cast, NamesByRole, make_bots
 from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioGame
 from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
-from torchrl_envs_ext.protocol import Simulator
+from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 __all__ = ["MeltingpotScenarioEnv"]
@@ -67,8 +68,8 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             )
         bots = None
         if background is not None:
-            manner = {key: kwargs[key] for key in ("observations", "float_dtype") if key in kwargs}
-            bots = make_bots(background, **manner)
+            options = {key: kwargs[key] for key in ("observations", "float_dtype") if key in kwargs}
+            bots = make_bots(background, **options)
             self.__dict__["_arguments"][1]["background"] = bots  # Copies of the env get them too.
         elif names_by_role is not None or (is_focal is not None and not all(is_focal)):
             raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
@@ -80,13 +81,18 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
     def available_envs(cls) -> list[str]:
         return catalogue.scenarios()
 
-    def _simulator_factory(self, make_game: Callable[[], Game]) -> Callable[[], Simulator]:
+    def _plan_simulators(
+        self, options: ObservationOptions, prefetch: bool, threads: int | None, shared: Any
+    ) -> Factory:
+        if threads is not None:
+            raise ValueError("Bots run in Python, so a scenario has no threads. Pass num_workers.")
         focal = self._cast.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
-        return functools.partial(ScenarioGame, make_game, list(focal), self._background)
+        game = functools.partial(make_substrate, self.engine, self._blueprint, options, prefetch)
+        return functools.partial(ScenarioGame, game, list(focal), self._background)
 
     def _take_census(self) -> Atlas:
-        return scenario_atlas(self._blueprint)
+        return scenario_atlas(self._blueprint, self.engine)
 
     def background_names(self) -> list[Any]:
         """Returns the bots that were drawn for this episode; a list of those for a batch."""

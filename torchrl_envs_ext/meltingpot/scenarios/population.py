@@ -11,30 +11,30 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, named_bot
-from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.protocol import Episode
 
 NamesByRole = Mapping[str, Collection[str]]
 
 
-def make_bots(policies: Any, **manner: Any) -> dict[str, Bot]:
+def make_bots(policies: Any, **options: Any) -> dict[str, Bot]:
     """Names and copies one policy, a list or a dict of them. Text names a ready bot."""
     if not isinstance(policies, Mapping):
         listed = policies if isinstance(policies, list | tuple) else [policies]
         policies = {p if isinstance(p, str) else f"policy_{i}": p for i, p in enumerate(listed)}
     if not policies or not all(isinstance(name, str) for name in policies):
         raise ValueError("A population is a policy, a list of some, or a dict of some by name.")
-    return {name: _make_bot(name, policy, manner) for name, policy in policies.items()}
+    return {name: _make_bot(name, policy, options) for name, policy in policies.items()}
 
 
-def _make_bot(name: str, policy: Any, manner: Mapping[str, Any]) -> Bot:
+def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
     if isinstance(policy, Bot):
         return policy
     if isinstance(policy, str):
         return named_bot(policy)
-    from torchrl_envs_ext.meltingpot.scenarios.torch_bot import Manner, TorchBot
+    from torchrl_envs_ext.meltingpot.scenarios.torch_bot import PolicyOptions, TorchBot
 
-    return TorchBot(name, policy, Manner(**manner))
+    return TorchBot(name, policy, PolicyOptions(**options))
 
 
 class Population:
@@ -81,18 +81,18 @@ class Team:
         names: The bot of each of the population's players.
     """
 
-    def __init__(self, population: Population, senses: Senses, episode: Episode) -> None:
+    def __init__(self, population: Population, seen: BotObservations, episode: Episode) -> None:
         # Saved states rely on these draws: they must never change.
         draws = random.Random(f"{population.side}/{episode.stream}/{episode.index}")
         self.names = [
             names[int(draws.random() * len(names))] for names in population.choices.values()
         ]
-        self._choices, self._parts = senses.actions, []
+        self._choices, self._parts = seen.actions, []
         for name in sorted(set(self.names)):
             players = [p for p, n in zip(population.players, self.names, strict=True) if n == name]
             own_draws = random.Random(draws.getrandbits(64))
             self._parts.append(
-                (name, players, population.bots[name].start(senses, players, own_draws))
+                (name, players, population.bots[name].start(seen, players, own_draws))
             )
 
     def act(self, actions: np.ndarray) -> None:

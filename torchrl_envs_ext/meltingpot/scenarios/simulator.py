@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.game import Game
+from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, WORLD
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Team
-from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
-from torchrl_envs_ext.meltingpot.wiring import ACTION, REWARD, WORLD
+from torchrl_envs_ext.meltingpot.substrate import Substrate
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
 
 
 class ScenarioGame(Simulator):
-    """Has the keys of `Game`. The bots act in every frame, skipped ones too."""
+    """Has the keys of `Substrate`. The bots act in every frame, skipped ones too."""
 
     def __init__(
-        self, make_game: Callable[[], Game], focal: Sequence[int], background: Population
+        self, make_game: Callable[[], Substrate], focal: Sequence[int], background: Population
     ) -> None:
         self._game, self._focal, self._background = make_game(), np.array(focal), background
         self._actions = np.zeros(len(focal) + len(background.players), np.int64)
@@ -50,7 +50,7 @@ class ScenarioGame(Simulator):
     def reset(self, episode: Episode, **options: Any) -> None:
         self._game.reset(episode, **options)
         self._returns = np.zeros(len(self._actions))
-        self._team = Team(self._background, Senses(self._game), episode)
+        self._team = Team(self._background, BotObservations(self._game), episode)
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
         self._actions[self._focal] = actions[ACTION]

@@ -18,10 +18,10 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 from tensordict.nn import InteractionType, set_interaction_type
 
-from torchrl_envs_ext.meltingpot.blueprint import seeded_globals
 from torchrl_envs_ext.meltingpot.scenarios.bots import Act, Bot
-from torchrl_envs_ext.meltingpot.scenarios.senses import Senses
-from torchrl_envs_ext.meltingpot.scenarios.tile_ids import Translator, scenario_atlas
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
+from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
+from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -29,7 +29,7 @@ _PICTURES = {"rgb": "RGB", "tiles": "TILES"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Manner:
+class PolicyOptions:
     """How policies are shown the game, and how they choose."""
 
     observations: str = "rgb"
@@ -43,7 +43,7 @@ class Manner:
 class TorchBot(Bot):
     """A copy of the policy as it is now. Each episode starts from a fresh one."""
 
-    def __init__(self, name: str, policy: Any, manner: Manner) -> None:
+    def __init__(self, name: str, policy: Any, options: PolicyOptions) -> None:
         if not callable(policy):
             raise TypeError(
                 f"The policy {name!r} must be a callable that takes a TensorDict, or a bot's "
@@ -56,7 +56,7 @@ class TorchBot(Bot):
                 f"The policy {name!r} cannot be copied ({error}). It must not hold an open "
                 "file, a lock or a running collector."
             ) from error
-        self.name, self.manner, self.identity = name, manner, _fingerprint(policy)
+        self.name, self.options, self.identity = name, options, _fingerprint(policy)
         self.group, self.wanted = _interface(name, policy)
         self.frame_skip = getattr(policy, "frame_skip", 1)
         renderer = getattr(policy, "tile_renderer", None)
@@ -64,10 +64,10 @@ class TorchBot(Bot):
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth
         )
 
-    def start(self, senses: Senses, players: Sequence[int], draws: random.Random) -> Act:
+    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
         with _seeded(0, torch.device("cpu")):
             policy = pickle.loads(self._pickled)
-        return _Play(self, policy, senses, players, draws).act
+        return _Play(self, policy, seen, players, draws).act
 
 
 class _Play:
@@ -77,11 +77,11 @@ class _Play:
         self,
         bot: TorchBot,
         policy: Any,
-        senses: Senses,
+        seen: BotObservations,
         players: Sequence[int],
         draws: random.Random,
     ) -> None:
-        self._bot, self._policy, self._senses = bot, policy, senses
+        self._bot, self._policy, self._seen = bot, policy, seen
         self._players, self._draws = players, draws
         self._device = torch.device("cpu")
         if isinstance(policy, torch.nn.Module):
@@ -89,9 +89,9 @@ class _Play:
             for tensor in itertools.chain(policy.parameters(), policy.buffers()):
                 self._device = tensor.device
                 break
-        manner = bot.manner
-        shown = [name for name in senses.names if manner.only is None or name in manner.only]
-        picture = _PICTURES[manner.observations]
+        options = bot.options
+        shown = [name for name in seen.names if options.only is None or name in options.only]
+        picture = _PICTURES[options.observations]
         self._names = bot.wanted or [picture if name == "RGB" else name for name in shown]
         for name in self._names:
             if ("RGB" if name == "TILES" else name) not in shown:
@@ -101,22 +101,21 @@ class _Play:
                     "permitted_only=True."
                 )
         if "TILES" in self._names:
-            blueprint = senses.game.blueprint
-            self._redactor = _translator(bot.atlas or _atlas(blueprint))
+            self._atlas = bot.atlas or _atlas(seen.game.blueprint, seen.game.engine)
         self._data = TensorDict({}, [] if bot.group else [len(players)], device=self._device)
         if bot.group:
             self._data[bot.group] = TensorDict({}, [len(players)], device=self._device)
 
     def _observe(self, name: str) -> torch.Tensor:
         if name == "TILES":
-            return torch.from_numpy(self._senses.tiles(self._players, self._redactor))
-        value = torch.from_numpy(self._senses.read(name, self._players))
+            return torch.from_numpy(self._seen.tiles(self._players, self._atlas))
+        value = torch.from_numpy(self._seen.read(name, self._players))
         if value.is_floating_point():
-            value = value.to(self._bot.manner.float_dtype or value.dtype)
+            value = value.to(self._bot.options.float_dtype or value.dtype)
         return value[:, None] if value.ndim == 1 else value
 
     def act(self) -> np.ndarray:
-        bot, data, frame = self._bot, self._data, self._senses.game.frame
+        bot, data, frame = self._bot, self._data, self._seen.game.frame
         if frame % bot.frame_skip:
             return self._actions
         own = data.get(bot.group) if bot.group else data
@@ -125,7 +124,9 @@ class _Play:
         if frame <= bot.frame_skip:
             for level in (data, own):
                 level.set("is_init", torch.full((*level.batch_size, 1), frame == 0))
-        mode = InteractionType.DETERMINISTIC if bot.manner.deterministic else InteractionType.RANDOM
+        mode = (
+            InteractionType.DETERMINISTIC if bot.options.deterministic else InteractionType.RANDOM
+        )
         seed = self._draws.getrandbits(63)
         with _seeded(seed, self._device), torch.no_grad(), set_interaction_type(mode):
             try:
@@ -144,7 +145,7 @@ class _Play:
         return self._actions
 
     def _checked(self, action: Any) -> np.ndarray:
-        count, choices = len(self._players), self._senses.actions
+        count, choices = len(self._players), self._seen.actions
         got = "nothing"
         if isinstance(action, torch.Tensor):
             values = action.numpy(force=True)
@@ -160,7 +161,6 @@ class _Play:
         )
 
 
-_translator = functools.lru_cache(maxsize=32)(Translator)
 _atlas = functools.lru_cache(maxsize=8)(scenario_atlas)
 
 

@@ -1,0 +1,285 @@
+#include "batch/batch.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "levels/level.h"
+#include "random/seeds.h"
+
+namespace engine {
+namespace {
+
+using namespace std::chrono_literals;
+
+// As in protocol.py.
+enum Ending : uint8_t { kGoesOn = 0, kTerminated = 1, kTruncated = 2 };
+
+constexpr auto kWorthThreads = 50us;
+constexpr auto kPollInterval = 20ms;
+
+class RuleError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+void check(const CompiledGame& compiled, const World& world) {
+  if (world.header.fault.happened) throw RuleError(compiled.describe(world.header.fault));
+}
+
+template <class T>
+void convert(const double* values, size_t count, uint8_t* out) {
+  for (size_t i = 0; i < count; ++i) {
+    const auto value = static_cast<T>(values[i]);
+    std::memcpy(out + i * sizeof(T), &value, sizeof(T));
+  }
+}
+
+}  // namespace
+
+Batch::Batch(BatchConfig config)
+    : config_(std::move(config)),
+      rows_(config_.rows),
+      lanes_(std::clamp(config_.threads, 1, std::max(config_.rows, 1))),
+      threads_(static_cast<int>(lanes_.size())) {
+  for (const Counted& each : config_.counted) counters_ = std::max(counters_, each.counter + 1);
+  for (const Output& each : config_.outputs) counters_ = std::max(counters_, each.counter + 1);
+}
+
+void Batch::assign(int row, const std::shared_ptr<const CompiledGame>& game, std::string stream) {
+  std::shared_ptr<const Stage> stage = stages_[game.get()].lock();
+  if (!stage) {
+    std::erase_if(stages_, [](const auto& entry) { return entry.second.expired(); });
+    const auto fresh = std::make_shared<Stage>(game, config_);
+    while (fresh->looks < looks_.size() && *looks_[fresh->looks] != *game->looks) ++fresh->looks;
+    if (fresh->looks == looks_.size()) looks_.push_back(game->looks);
+    stages_[game.get()] = stage = fresh;
+  }
+  rows_.at(row).next_stage = stage;
+  rows_[row].stream = std::move(stream);
+}
+
+int Batch::lane_of(int row) const {
+  return static_cast<int>(((row + 1) * std::ssize(lanes_) - 1) / config_.rows);
+}
+
+void Batch::poll() {
+  if (stopping_ || !job_->interrupted || Clock::now() < next_poll_) return;
+  stopping_ = job_->interrupted();
+  next_poll_ = Clock::now() + kPollInterval;
+}
+
+bool Batch::should_stop(Lane& lane) {
+  if (lane.on_caller && ++lane.ticks % 32 == 0) poll();
+  return stopping_.load(std::memory_order_relaxed);
+}
+
+template <class Work>
+std::vector<Failure> Batch::each_row(const Job& job, Clock::duration& cost_of_row, Work work) {
+  const auto active = std::count(job.rows, job.rows + config_.rows, true);
+  if (active == 0) return {};
+  job_ = &job;
+  stopping_ = false;
+  next_poll_ = Clock::now() + kPollInterval;
+  const auto play_lane = [&](int number, bool on_caller) {
+    const Clock::time_point began = Clock::now();
+    Lane& lane = lanes_[number];
+    lane.on_caller = on_caller;
+    const auto edge = [&](int64_t index) {
+      return static_cast<int>(index * config_.rows / std::ssize(lanes_));
+    };
+    for (int row = edge(number), end = edge(number + 1); row < end; ++row) {
+      if (!job.rows[row]) continue;
+      if (should_stop(lane)) break;
+      try {
+        work(lane, row);
+      } catch (const std::exception& error) {
+        rows_[row].playable = false;
+        lane.failures.push_back(
+            {row, dynamic_cast<const RuleError*>(&error) != nullptr, error.what()});
+      }
+    }
+    lane.spent = Clock::now() - began;
+  };
+  if (lanes_.size() > 1 && active > 1 && cost_of_row * active > kWorthThreads) {
+    threads_.run(play_lane, [&] { poll(); });
+  } else {
+    for (int number = 0; number < std::ssize(lanes_); ++number) play_lane(number, true);
+  }
+
+  std::vector<Failure> failures;
+  cost_of_row = {};
+  for (Lane& lane : lanes_) {
+    failures.insert(failures.end(), lane.failures.begin(), lane.failures.end());
+    lane.failures.clear();
+    cost_of_row += lane.spent / active;
+  }
+  return failures;
+}
+
+std::vector<Failure> Batch::reset(const Job& job, const int64_t* indices) {
+  return each_row(job, reset_cost_, [&](Lane& lane, int row) {
+    start(rows_[row], indices[row]);
+    write(lane, row, job);
+  });
+}
+
+std::vector<Failure> Batch::step(const Job& job, const StepArrays& arrays) {
+  return each_row(job, step_cost_, [&](Lane& lane, int row) {
+    advance(lane, row, arrays);
+    write(lane, row, job);
+  });
+}
+
+std::vector<Failure> Batch::observe(const Job& job) {
+  return each_row(job, observe_cost_, [&](Lane& lane, int row) { write(lane, row, job); });
+}
+
+void Batch::start(Row& row, int64_t index) const {
+  row.playable = false;
+  if (!row.next_stage) throw std::logic_error("A row was reset before it was given a game.");
+  const CompiledGame& compiled = *row.next_stage->compiled;
+  if (row.stage != row.next_stage) {
+    // Not zeroed, so that the spare room of its queues takes no memory until it is used.
+    row.block.reset(new std::byte[compiled.game.layout.size]);  // NOLINT(modernize-make-unique)
+    row.stage = row.next_stage;
+  }
+  compiled.level->start_episode(compiled.game, row.block.get(), episode_seed(row.stream, index));
+  const World world(compiled.game, row.block.get());
+  check(compiled, world);
+  row.counts.assign(static_cast<size_t>(counters_) * config_.players, 0);
+  if (config_.gathers_events) row.gathered.assign(world.events().begin(), world.events().end());
+  row.playable = true;
+}
+
+void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
+  playable_row(number);
+  Row& row = rows_[number];
+  const CompiledGame& compiled = *row.stage->compiled;
+  const World world(compiled.game, row.block.get());
+  const int players = config_.players;
+  const int64_t* actions = arrays.actions + int64_t{number} * players;
+  double* rewards = arrays.rewards + int64_t{number} * players;
+  for (int player = 0; player < players; ++player) {
+    const auto& controls = row.stage->controls.at(static_cast<size_t>(actions[player]));
+    std::memcpy(world.player_at(player).controls, controls.data(), sizeof(controls));
+    rewards[player] = 0;
+  }
+  row.gathered.clear();
+  std::fill(row.counts.begin(), row.counts.end(), 0);
+
+  unsigned ending = kGoesOn;
+  for (int64_t frame = 0; frame < config_.frame_skip && ending == kGoesOn; ++frame) {
+    if (frame > 0 && should_stop(lane)) break;
+    compiled.level->play_frame(compiled.game, row.block.get());
+    arrays.frames[number] = world.header.frame;
+    check(compiled, world);
+    for (int player = 0; player < players; ++player)
+      rewards[player] += world.player_at(player).reward;
+    if (config_.gathers_events) gather_events(row, world);
+    if (world.header.ended) {
+      const double limit = std::trunc(compiled.game.frame_limit);
+      ending = compiled.has_frame_limit && limit != 0 && world.header.frame >= limit ? kTruncated
+                                                                                     : kTerminated;
+    }
+    if (world.header.frame == config_.max_frames) ending |= kTruncated;
+  }
+  arrays.endings[number] = static_cast<uint8_t>(ending);
+}
+
+void Batch::gather_events(Row& row, const World& world) const {
+  const Span<const double> events = world.events();
+  row.gathered.insert(row.gathered.end(), events.begin(), events.end());
+  for (const double* at = events.begin(); at < events.end();) {
+    const Stage::EventLayout& layout = row.stage->events[static_cast<size_t>(*at++)];
+    for (const Stage::Tally& tally : layout.tallies) {
+      const double player = at[tally.value];
+      if (player >= 1 && player <= config_.players)
+        ++row.counts[tally.counter * config_.players + static_cast<int>(player) - 1];
+    }
+    at += layout.values;
+  }
+}
+
+Palette& Batch::refreshed_palette(Lane& lane, Row& row) {
+  const Stage& stage = *row.stage;
+  if (lane.palettes.size() <= stage.looks) lane.palettes.resize(stage.looks + 1);
+  std::unique_ptr<Palette>& palette = lane.palettes[stage.looks];
+  if (!palette) palette = std::make_unique<Palette>(looks_[stage.looks]);
+  palette->refresh(World(stage.compiled->game, row.block.get()), stage.compiled->depths, row.cells);
+  return *palette;
+}
+
+void Batch::write(Lane& lane, int number, const Job& job) {
+  if (job.targets.empty()) return;
+  Row& row = rows_[number];
+  Palette* palette = nullptr;
+  const Target* target = job.targets.data();
+  for (size_t index = 0; index < config_.outputs.size(); ++index) {
+    const Output& output = config_.outputs[index];
+    for (int part = 0; part < output.parts; ++part, ++target) {
+      uint8_t* out = target->first_row + target->row_stride * number;
+      if (!row.playable) {
+        std::memset(out, 0, output.part_bytes);
+      } else if (output.counter >= 0) {
+        std::memcpy(out, &row.counts[output.counter * config_.players + part], sizeof(int64_t));
+      } else if (const Observation& source = *row.stage->sources[index][part];
+                 source.source != Observation::Source::kPicture) {
+        write_values(lane, row, source, out);
+      } else {
+        if (palette == nullptr) palette = &refreshed_palette(lane, row);
+        palette->draw(World(row.stage->compiled->game, row.block.get()), row.cells, source.view,
+                      output.atlas, out);
+      }
+    }
+  }
+}
+
+void Batch::write_values(Lane& lane, const Row& row, const Observation& observation, uint8_t* out) {
+  const CompiledGame& compiled = *row.stage->compiled;
+  if (observation.source == Observation::Source::kReward) {
+    return convert<double>(&World(compiled.game, row.block.get()).player(observation.piece).reward,
+                           1, out);
+  }
+  if (std::ssize(lane.values) < observation.variable_size)
+    lane.values.resize(observation.variable_size);
+  compiled.level->read(compiled.game, row.block.get(), observation.component, observation.piece,
+                       observation.variable, lane.values.data());
+  const double* values = lane.values.data() + observation.first;
+  switch (observation.dtype) {
+    case Dtype::kFloat64:
+      return convert<double>(values, observation.elements(), out);
+    case Dtype::kInt32:
+      return convert<int32_t>(values, observation.elements(), out);
+    case Dtype::kInt64:
+      return convert<int64_t>(values, observation.elements(), out);
+    case Dtype::kUint8:
+      return convert<uint8_t>(values, observation.elements(), out);
+  }
+}
+
+const Batch::Row& Batch::playable_row(int row) const {
+  if (!rows_.at(row).playable) throw std::runtime_error("The game has no episode. Call reset().");
+  return rows_[row];
+}
+
+const CompiledGame& Batch::game(int row) const { return *playable_row(row).stage->compiled; }
+
+World Batch::world(int row) const { return {game(row).game, rows_[row].block.get()}; }
+
+void Batch::read(int row, const Observation& observation, const std::shared_ptr<const Atlas>& atlas,
+                 uint8_t* out) {
+  const World played = world(row);
+  Lane& lane = lanes_[lane_of(row)];
+  if (observation.source != Observation::Source::kPicture)
+    return write_values(lane, rows_[row], observation, out);
+  refreshed_palette(lane, rows_[row]).draw(played, rows_[row].cells, observation.view, atlas, out);
+}
+
+Span<const double> Batch::events(int row) const {
+  if (!config_.gathers_events) return world(row).events();
+  const std::vector<double>& gathered = playable_row(row).gathered;
+  return {gathered.data(), static_cast<int>(gathered.size())};
+}
+
+}  // namespace engine

@@ -1,0 +1,124 @@
+// Many worlds, reset, stepped and drawn on threads, into arrays that the caller owns.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "batch/stage.h"
+#include "batch/threads.h"
+#include "views/palette.h"
+
+namespace engine {
+
+// Why a row lost its episode.
+struct Failure {
+  int row = 0;
+  bool by_rules = false;  // Where the Lua would have raised.
+  std::string message;
+};
+
+// Where one part of an output goes.
+struct Target {
+  uint8_t* first_row = nullptr;
+  ptrdiff_t row_stride = 0;
+};
+
+// What one call works on. Each array has the row first.
+struct Job {
+  const bool* rows = nullptr;
+  std::vector<Target> targets;        // For each part of each output, or none to draw nothing.
+  std::function<bool()> interrupted;  // Asked now and then, on the caller's thread.
+};
+
+struct StepArrays {
+  const int64_t* actions = nullptr;
+  double* rewards = nullptr;
+  int64_t* frames = nullptr;
+  uint8_t* endings = nullptr;
+};
+
+// One thread may call it at a time.
+class Batch {
+ public:
+  explicit Batch(BatchConfig config);
+
+  const BatchConfig& config() const { return config_; }
+
+  // Decides what a row plays from its next reset on. `stream` is its seed, in decimal.
+  void assign(int row, const std::shared_ptr<const CompiledGame>& game, std::string stream);
+
+  // Starts episode `indices[row]` of each row's stream.
+  std::vector<Failure> reset(const Job& job, const int64_t* indices);
+  std::vector<Failure> step(const Job& job, const StepArrays& arrays);
+  // A row with no episode gets zeros.
+  std::vector<Failure> observe(const Job& job);
+
+  // These throw std::runtime_error unless the row has an episode.
+  const CompiledGame& game(int row) const;
+  World world(int row) const;
+  void read(int row, const Observation& observation, const std::shared_ptr<const Atlas>& atlas,
+            uint8_t* out);
+  // Those of the last step if they are gathered, else of the last frame.
+  Span<const double> events(int row) const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct alignas(64) Row {
+    std::shared_ptr<const Stage> stage;
+    std::unique_ptr<std::byte[]> block;
+    bool playable = false;
+    CellCodes cells;
+    std::vector<int64_t> counts;  // By counter, then player.
+    std::vector<double> gathered;
+    std::shared_ptr<const Stage> next_stage;
+    std::string stream;
+  };
+
+  // A fixed share of the rows, with what drawing them needs.
+  struct alignas(64) Lane {
+    std::vector<std::unique_ptr<Palette>> palettes;
+    std::vector<double> values;
+    std::vector<Failure> failures;
+    Clock::duration spent{};
+    bool on_caller = false;
+    unsigned ticks = 0;
+  };
+
+  template <class Work>
+  std::vector<Failure> each_row(const Job& job, Clock::duration& cost_of_row, Work work);
+  void poll();
+  bool should_stop(Lane& lane);
+  int lane_of(int row) const;
+  const Row& playable_row(int row) const;
+  void start(Row& row, int64_t index) const;
+  void advance(Lane& lane, int number, const StepArrays& arrays);
+  void gather_events(Row& row, const World& world) const;
+  Palette& refreshed_palette(Lane& lane, Row& row);
+  void write(Lane& lane, int number, const Job& job);
+  static void write_values(Lane& lane, const Row& row, const Observation& observation,
+                           uint8_t* out);
+
+  BatchConfig config_;
+  int counters_ = 0;
+  std::vector<Row> rows_;
+  std::vector<Lane> lanes_;
+  std::map<const CompiledGame*, std::weak_ptr<const Stage>> stages_;
+  std::vector<std::shared_ptr<const Looks>> looks_;
+  Threads threads_;
+
+  // Measured, to tell whether a call is worth waking threads for.
+  Clock::duration reset_cost_ = std::chrono::microseconds(20);
+  Clock::duration step_cost_ = std::chrono::microseconds(5);
+  Clock::duration observe_cost_ = std::chrono::microseconds(5);
+
+  const Job* job_ = nullptr;
+  Clock::time_point next_poll_;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace engine

@@ -1,0 +1,78 @@
+// Python's view of compiled games and atlases.
+#include "bindings/bindings.h"
+#include "levels/level.h"
+#include "settings/compiled.h"
+#include "views/atlas.h"
+
+namespace engine::bindings {
+namespace {
+
+nb::dict list_observations(const CompiledGame& game) {
+  nb::dict specs;
+  for (const Observation& each : game.observations) {
+    specs[each.name.c_str()] = nb::none();
+    if (each.source == Observation::Source::kUnavailable) continue;
+    specs[each.name.c_str()] =
+        nb::make_tuple(nb::tuple(nb::cast(each.shape)), dtype_name(each.dtype));
+  }
+  return specs;
+}
+
+nb::list list_controls(const CompiledGame& game) {
+  nb::list controls;
+  for (const ControlRange& range : game.control_ranges) {
+    controls.append(
+        nb::make_tuple(range.player, game.controls[range.control], range.low, range.high));
+  }
+  return controls;
+}
+
+nb::tuple list_sprites(const CompiledGame& game) {
+  nb::list versions;
+  for (const std::vector<Image>& images : game.census.versions) {
+    nb::list painted;
+    for (const Image& image : images) painted.append(nb::bytes(image.data(), image.size()));
+    versions.append(painted);
+  }
+  return nb::make_tuple(game.looks->size, game.census.names, versions, game.census.layers,
+                        game.looks->maps);
+}
+
+void make_atlas(
+    Atlas* place,
+    const nb::ndarray<const uint8_t, nb::ndim<4>, nb::c_contig, nb::device::cpu>& pixels, int depth,
+    bool substitutes) {
+  std::vector<Image> sprites;
+  for (size_t id = 0; id < pixels.shape(0); ++id) {
+    const size_t size = pixels.size() / pixels.shape(0);
+    sprites.emplace_back(pixels.data() + id * size, pixels.data() + (id + 1) * size);
+  }
+  if (pixels.shape(3) != 4) throw std::invalid_argument("An atlas's sprites must be RGBA.");
+  new (place) Atlas(std::move(sprites), depth, substitutes);
+}
+
+}  // namespace
+
+const char* dtype_name(Dtype dtype) {
+  constexpr std::array kNames = {"float64", "int32", "int64", "uint8"};
+  return kNames[static_cast<size_t>(dtype)];
+}
+
+void add_games(nb::module_& module) {
+  const nb::exception<Refusal> refusal(module, "Refusal", PyExc_ValueError);
+  module.def("levels", [] {
+    std::vector<std::string> names;
+    for (const auto& level : levels()) names.push_back(level.first);
+    return names;
+  });
+  module.def("compile", &CompiledGame::compile, nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<CompiledGame>(module, "Game", nb::is_weak_referenceable())
+      .def("observations", list_observations)
+      .def("controls", list_controls)
+      .def("sprites", list_sprites);
+  nb::class_<Atlas>(module, "Atlas")
+      .def("__init__", make_atlas)
+      .def("take_substituted", &Atlas::take_substituted);
+}
+
+}  // namespace engine::bindings

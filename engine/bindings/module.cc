@@ -1,0 +1,249 @@
+// Python's view of a batch. Every array's size is checked here, before the GIL is let go.
+#include "batch/batch.h"
+#include "bindings/bindings.h"
+#include "vectors.h"
+
+namespace engine::bindings {
+namespace {
+
+template <class... Traits>
+using Array = nb::ndarray<nb::c_contig, nb::device::cpu, Traits...>;
+using Mask = Array<const bool>;
+// Its rows may lie any distance apart.
+using Rows = nb::ndarray<nb::device::cpu>;
+// For each output: one array, or one for each of its parts.
+using Outputs = std::vector<std::vector<Rows>>;
+using AtlasOrNone = std::shared_ptr<const Atlas>;
+using Failures = std::vector<std::tuple<int, bool, std::string>>;
+
+template <class Given>
+auto* checked_data(const Given& array, size_t bytes) {
+  if (array.nbytes() != bytes)
+    throw std::invalid_argument("An array has the wrong size for this batch.");
+  return array.data();
+}
+
+Target checked_target(const Rows& array, size_t rows, size_t row_bytes) {
+  bool fits = array.ndim() > 0 && array.shape(0) == rows && array.nbytes() == rows * row_bytes;
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); fits && axis-- > 1;) {
+    fits = array.shape(axis) == 1 || array.stride(axis) == stride;
+    stride *= static_cast<int64_t>(array.shape(axis));
+  }
+  if (!fits)
+    throw std::invalid_argument("An output has the wrong size, or its rows are not contiguous.");
+  return {static_cast<uint8_t*>(array.data()),
+          static_cast<ptrdiff_t>(array.stride(0) * array.itemsize())};
+}
+
+void add_targets(const Output& output, const std::vector<Rows>& arrays, size_t rows,
+                 std::vector<Target>& targets) {
+  if (std::ssize(arrays) == output.parts) {
+    for (const Rows& array : arrays)
+      targets.push_back(checked_target(array, rows, output.part_bytes));
+    return;
+  }
+  if (arrays.size() != 1)
+    throw std::invalid_argument("An output needs one array, or one for each player.");
+  const Target whole = checked_target(arrays[0], rows, output.parts * output.part_bytes);
+  for (int part = 0; part < output.parts; ++part)
+    targets.push_back({whole.first_row + part * output.part_bytes, whole.row_stride});
+}
+
+nb::object new_array(const Shape& shape, const char* dtype) {
+  return nb::module_::import_("numpy").attr("empty")(shape, dtype);
+}
+
+class PythonBatch {
+ public:
+  PythonBatch(int rows, int players, int threads, int64_t frame_skip, int64_t max_frames,
+              std::vector<std::map<std::string, int>> actions,
+              const std::vector<std::tuple<std::vector<std::string>, bool, int, size_t>>& outputs,
+              const AtlasOrNone& atlas, bool gathers_events,
+              const std::vector<std::tuple<std::string, std::string, int>>& counted)
+      : batch_([&] {
+          BatchConfig config{rows,       players,        threads,
+                             frame_skip, max_frames,     std::move(actions),
+                             {},         gathers_events, {}};
+          for (const auto& [names, tiled, counter, bytes] : outputs) {
+            const int parts = counter < 0 ? static_cast<int>(names.size()) : players;
+            config.outputs.push_back({names, tiled ? atlas : nullptr, counter, parts,
+                                      counter < 0 ? bytes : sizeof(int64_t)});
+          }
+          for (const auto& [event, field, counter] : counted)
+            config.counted.push_back({event, field, counter});
+          return config;
+        }()) {}
+
+  void assign(const std::shared_ptr<const CompiledGame>& game, const std::vector<int>& rows,
+              const std::vector<std::string>& streams) {
+    const Turn turn(user_);
+    for (size_t i = 0; i < rows.size(); ++i) batch_.assign(rows[i], game, streams.at(i));
+  }
+
+  Failures reset(const Mask& rows, const Array<const int64_t>& indices, const Outputs& outputs) {
+    const int64_t* data = checked_data(indices, size() * sizeof(int64_t));
+    return run(rows, outputs, [&](const Job& job) { return batch_.reset(job, data); });
+  }
+
+  Failures step(const Mask& rows, const Array<const int64_t>& actions, const Array<double>& rewards,
+                const Array<int64_t>& frames, const Array<uint8_t>& endings,
+                const Outputs& outputs) {
+    const size_t per_player = size() * batch_.config().players * 8;
+    const StepArrays arrays{checked_data(actions, per_player), checked_data(rewards, per_player),
+                            checked_data(frames, size() * sizeof(int64_t)),
+                            checked_data(endings, size())};
+    return run(rows, outputs, [&](const Job& job) { return batch_.step(job, arrays); });
+  }
+
+  Failures observe(const Mask& rows, const Outputs& outputs) {
+    return run(rows, outputs, [&](const Job& job) { return batch_.observe(job); });
+  }
+
+  // Returns a new array with one entry for each name.
+  nb::object read(int row, const std::vector<std::string>& names, const AtlasOrNone& atlas) {
+    const Turn turn(user_);
+    const CompiledGame& game = batch_.game(row);
+    const Observation& first = game.observation(names.at(0));
+    Shape shape = first.shape;
+    const char* dtype = dtype_name(first.dtype);
+    if (atlas && first.source == Observation::Source::kPicture) {
+      shape = {first.view.rows(), first.view.columns(), atlas->depth()};
+      dtype = atlas->id_bytes() == 1 ? "uint8" : "int16";
+    }
+    shape.insert(shape.begin(), static_cast<int>(names.size()));
+    nb::object result = new_array(shape, dtype);
+    auto* out = static_cast<uint8_t*>(nb::cast<Array<>>(result).data());
+    for (const std::string& name : names) {
+      const Observation& each = game.observation(name);
+      if (each.shape != first.shape || each.dtype != first.dtype || each.source != first.source) {
+        throw std::invalid_argument("The players differ in the observation '" + name +
+                                    "', so it cannot be stacked.");
+      }
+      batch_.read(row, each, atlas, out);
+      out += observation_bytes(game, each, atlas.get());
+    }
+    return result;
+  }
+
+  // In dmlab2d's form: a name, and a list of bytes and arrays.
+  nb::list events(int row) {
+    const Turn turn(user_);
+    const CompiledGame& game = batch_.game(row);
+    const Span<const double> values = batch_.events(row);
+    nb::list events;
+    for (const double* at = values.begin(); at < values.end();) {
+      const EventType& type = game.events[static_cast<size_t>(*at++)];
+      nb::list payload;
+      for (const EventPart& part : type.parts) {
+        payload.append(to_python(game, part, at));
+        at += part.size;
+      }
+      events.append(nb::make_tuple(type.name, payload));
+    }
+    return events;
+  }
+
+  // The generator's position, and each piece's kind, state, cell and facing.
+  nb::tuple inspect(int row) {
+    const Turn turn(user_);
+    const std::vector<std::string>& names = batch_.game(row).names;
+    const World world = batch_.world(row);
+    nb::list pieces;
+    for (int site = 0; site < world.game.sites.size; ++site) {
+      const auto id = static_cast<Piece>(site);
+      if (!world.exists(id)) continue;
+      pieces.append(nb::make_tuple(names[world.kind(id).name], names[world.state_name(id)],
+                                   world.position(id).x, world.position(id).y, world.facing(id)));
+    }
+    Generator copy = world.random;
+    return nb::make_tuple(world.random.position(), copy.uniform(), pieces);
+  }
+
+ private:
+  // Keeps a second Python thread out. A forked child does not wait for its parent's thread.
+  class Turn {
+   public:
+    explicit Turn(std::atomic<long>& user) : user_(user) {
+      const long process = process_id();
+      if (user_.exchange(process) == process) {
+        throw std::runtime_error(
+            "The env is in use by another thread. Give each thread its own env.");
+      }
+    }
+    ~Turn() { user_ = 0; }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+   private:
+    std::atomic<long>& user_;
+  };
+
+  size_t size() const { return batch_.config().rows; }
+
+  static nb::object to_python(const CompiledGame& game, const EventPart& part,
+                              const double* values) {
+    if (part.type == EventPart::Type::kConstant || part.type == EventPart::Type::kText) {
+      const std::string& text =
+          part.size == 0 ? part.constant : game.names[static_cast<size_t>(*values)];
+      return nb::bytes(text.data(), text.size());
+    }
+    nb::object array =
+        new_array(part.type == EventPart::Type::kNumber ? Shape{} : Shape{part.size}, "float64");
+    std::copy_n(values, part.size, nb::cast<Array<double>>(array).data());
+    return part.dtype == Dtype::kFloat64 ? array : array.attr("astype")(dtype_name(part.dtype));
+  }
+
+  template <class Call>
+  Failures run(const Mask& rows, const Outputs& outputs, Call call) {
+    const Turn turn(user_);
+    const std::vector<Output>& wanted = batch_.config().outputs;
+    if (!outputs.empty() && outputs.size() != wanted.size())
+      throw std::invalid_argument("An output is missing.");
+    Job job{checked_data(rows, size()), {}, {}};
+    for (size_t i = 0; i < outputs.size(); ++i)
+      add_targets(wanted[i], outputs[i], size(), job.targets);
+    job.interrupted = [] {
+      const nb::gil_scoped_acquire gil;
+      return PyErr_CheckSignals() != 0;
+    };
+    Failures failures;
+    {
+      const nb::gil_scoped_release no_gil;
+      for (const Failure& each : call(job))
+        failures.emplace_back(each.row, each.by_rules, each.message);
+    }
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return failures;
+  }
+
+  Batch batch_;
+  std::atomic<long> user_ = 0;
+};
+
+}  // namespace
+
+NB_MODULE(_engine, module) {  // NOLINT
+  using namespace nb::literals;
+  nb::set_leak_warnings(false);  // An env that is alive at exit is no leak.
+  add_games(module);
+  module.def("vector_instructions", vector_instructions);
+  // An array that needed converting would be a copy, and what is written to it would be lost.
+  nb::class_<PythonBatch>(module, "Batch")
+      .def(nb::init<int, int, int, int64_t, int64_t, std::vector<std::map<std::string, int>>,
+                    const std::vector<std::tuple<std::vector<std::string>, bool, int, size_t>>&,
+                    const AtlasOrNone&, bool,
+                    const std::vector<std::tuple<std::string, std::string, int>>&>(),
+           "rows"_a, "players"_a, "threads"_a, "frame_skip"_a, "max_frames"_a, "actions"_a,
+           "outputs"_a, "atlas"_a.none(), "gathers_events"_a, "counted"_a)
+      .def("assign", &PythonBatch::assign)
+      .def("reset", &PythonBatch::reset, "rows"_a, "indices"_a, "outputs"_a.noconvert())
+      .def("step", &PythonBatch::step, "rows"_a, "actions"_a, "rewards"_a.noconvert(),
+           "frames"_a.noconvert(), "endings"_a.noconvert(), "outputs"_a.noconvert())
+      .def("observe", &PythonBatch::observe, "rows"_a, "outputs"_a.noconvert())
+      .def("read", &PythonBatch::read, "row"_a, "names"_a, "atlas"_a.none() = nb::none())
+      .def("events", &PythonBatch::events)
+      .def("inspect", &PythonBatch::inspect);
+}
+
+}  // namespace engine::bindings

@@ -1,0 +1,36 @@
+// Tile ids: what a stack of sprites is called, in a way that says no more than its pixels do.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "views/sprites.h"
+
+namespace engine {
+
+class Atlas {
+ public:
+  // Id 0 is transparent. With `substitutes`, a sprite that it lacks becomes the most similar one.
+  Atlas(std::vector<Image> sprites, int depth, bool substitutes);
+
+  int depth() const { return depth_; }
+  int id_bytes() const { return sprites_.size() <= 256 ? 1 : 2; }
+
+  // Returns a cell's ids, from the bottom up, padded with zeros.
+  std::vector<int> ids(const std::vector<const Image*>& stack) const;
+  // Whether a sprite has been substituted since the last call.
+  bool take_substituted() const { return substituted_.exchange(false); }
+
+ private:
+  int id_of(const Image& image) const;
+  std::vector<uint8_t> picture_of(const std::vector<int>& stack) const;
+  void drop_hidden(std::vector<int>& stack) const;
+  void merge_lookalikes(std::vector<int>& stack) const;
+
+  std::vector<Image> sprites_;
+  int depth_;
+  bool substitutes_;
+  mutable std::atomic<bool> substituted_ = false;
+};
+
+}  // namespace engine

@@ -1,0 +1,69 @@
+#include "views/copying.h"
+
+#include <cstring>
+
+#include "vectors.h"
+
+namespace engine {
+namespace {
+
+// A copy of a whole vector may run past its own bytes, since the next copy writes over the excess.
+template <class Vector>
+[[gnu::always_inline]] inline void copy_over(const uint8_t* from, uint8_t* to) {
+  Vector moved;
+  std::memcpy(&moved, from, sizeof(Vector));
+  std::memcpy(to, &moved, sizeof(Vector));
+}
+
+using Narrow = uint8_t __attribute__((vector_size(16)));
+using Wide = uint8_t __attribute__((vector_size(32)));
+
+// Writes in the order of memory, which is what the prefetcher wants.
+template <class Vector, size_t kFixedSize>
+[[gnu::always_inline]] inline void copy_lines(const uint8_t* tiles, const uint32_t* offsets,
+                                              size_t rows, size_t columns, size_t size,
+                                              uint8_t* out) {
+  if (kFixedSize != 0) size = kFixedSize;
+  const size_t width = 3 * size;
+  const uint8_t* const end = out + rows * size * columns * width;
+  for (size_t row = 0; row < rows; ++row, offsets += columns) {
+    for (const uint8_t* line = tiles; line < tiles + size * width; line += width) {
+      if (static_cast<size_t>(end - out) < columns * width + sizeof(Vector)) {
+        for (size_t i = 0; i < columns; ++i, out += width)
+          std::memcpy(out, line + offsets[i], width);
+        continue;
+      }
+      for (size_t i = 0; i < columns; ++i, out += width) {
+        const uint8_t* from = line + offsets[i];
+        for (size_t at = 0; at < width; at += sizeof(Vector))
+          copy_over<Vector>(from + at, out + at);
+      }
+    }
+  }
+}
+
+WIDE_VECTORS void copy_wide(const uint8_t* tiles, const uint32_t* offsets, size_t rows,
+                            size_t columns, size_t size, uint8_t* out) {
+  if (size == 8) return copy_lines<Wide, 8>(tiles, offsets, rows, columns, size, out);
+  copy_lines<Wide, 0>(tiles, offsets, rows, columns, size, out);
+}
+
+}  // namespace
+
+void copy_pixels(const uint8_t* tiles, const uint32_t* offsets, int rows, int columns, int size,
+                 uint8_t* out) {
+  if (has_wide_vectors()) return copy_wide(tiles, offsets, rows, columns, size, out);
+  copy_lines<uint64_t, 0>(tiles, offsets, rows, columns, size, out);
+}
+
+void copy_ids(const uint8_t* ids, const uint32_t* offsets, size_t cells, size_t width,
+              uint8_t* out) {
+  size_t cell = 0;
+  if (width <= sizeof(Narrow)) {
+    const size_t spare = (sizeof(Narrow) - 1) / width;
+    for (; cell + spare < cells; ++cell, out += width) copy_over<Narrow>(ids + offsets[cell], out);
+  }
+  for (; cell < cells; ++cell, out += width) std::memcpy(out, ids + offsets[cell], width);
+}
+
+}  // namespace engine

@@ -1,0 +1,20 @@
+// Lays finished tiles out as a picture or a list. Sources must have kSlack readable bytes after
+// them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace engine {
+
+constexpr size_t kSlack = 32;
+
+// Each cell's RGB tile is at `tiles + offsets[cell]`.
+void copy_pixels(const uint8_t* tiles, const uint32_t* offsets, int rows, int columns, int size,
+                 uint8_t* out);
+
+// Each cell's ids are `width` bytes at `ids + offsets[cell]`.
+void copy_ids(const uint8_t* ids, const uint32_t* offsets, size_t cells, size_t width,
+              uint8_t* out);
+
+}  // namespace engine

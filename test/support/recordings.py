@@ -1,0 +1,140 @@
+"""Records what a slow, trusted implementation plays, as a digest a frame, and checks ours by it.
+
+    python recordings.py reference|release FOLDER NAME...
+
+For "release", put a checkout of the released commit first on PYTHONPATH.
+"""
+
+import itertools
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import players
+import torch
+
+from torchrl_envs_ext import MeltingpotEnv
+from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.protocol import Episode
+
+SEEDS = (0, 1, 2)
+FRAMES_AFTER_RESET = 50
+RELEASE_FRAMES = 100_000
+RELEASE_OPTIONS = {"seed": 7, "observations": "tiles", "events": True, "truncate": True}
+PICTURE_EVERY = 50
+
+
+def digest(arrays, events):
+    """Sums up one frame: named arrays, whatever their shapes, and raw events."""
+    total = 0
+    for name in sorted(arrays):
+        array = np.ascontiguousarray(arrays[name])
+        total = zlib.crc32(array, zlib.crc32(f"{name}:{array.dtype}".encode(), total))
+    for name, values in events:
+        parts = (v if isinstance(v, bytes) else v.dtype.char.encode() + v.tobytes() for v in values)
+        total = zlib.crc32(b"\0".join([name.encode(), *parts]), total)
+    return total
+
+
+def stock_digest(timestep, events):
+    seen = timestep.observation
+    arrays = {n: np.stack([one[n] for one in seen]) for n in seen[0] if n != "WORLD.RGB"}
+    arrays |= {"WORLD.RGB": seen[0]["WORLD.RGB"], "done": timestep.last()}
+    if not timestep.first():
+        arrays["reward"] = np.array(timestep.reward)
+    return digest(arrays, events)
+
+
+def digest_like_stock(env, data, frame):
+    arrays = {name: value.numpy() for name, value in data["agents", "observation"].items()}
+    arrays |= {"WORLD.RGB": data["RGB"].numpy(), "done": data["done"].numpy()}
+    if frame:
+        arrays["reward"] = data["agents", "reward"].numpy()
+    return digest(arrays, env.events())
+
+
+def digest_of_every_key(env, data, frame):
+    arrays = {str(key): value.numpy() for key, value in data.items(True, True)}
+    arrays["seed"] = env.episode_seed
+    if frame % PICTURE_EVERY == 0:
+        player = frame // PICTURE_EVERY % len(env.agent_names)
+        arrays |= {"world": env.render().numpy(), "view": env.render(player).numpy()}
+    return digest(arrays, env.events())
+
+
+def record_reference(name, seed):
+    """Yields the actions and digests of a whole episode, and of the next one's start."""
+    import reference
+
+    facts = catalogue.describe(name)
+    source = players.lively_actions(facts["actions"], facts["players"], seed)
+    for index, length in enumerate((None, FRAMES_AFTER_RESET)):
+        stock = reference.build(name, seed=seed, episode_seed=Episode(seed, index).seed)
+        timestep = stock.reset()
+        actions, digests = [], [stock_digest(timestep, stock.events())]
+        while len(actions) != length and not timestep.last():
+            actions.append(next(source))
+            timestep = stock.step(actions[-1].tolist())
+            digests.append(stock_digest(timestep, stock.events()))
+        stock.close()
+        yield actions, digests
+
+
+def record_own(name, frames=RELEASE_FRAMES):
+    """Yields the episodes that the importable package plays, in each style by turns."""
+    env = MeltingpotEnv(name, prefetch=False, **RELEASE_OPTIONS)
+    for policy in itertools.cycle([players.policy(style, env, 7) for style in players.STYLES[:3]]):
+        data = env.reset()
+        actions, digests = [], [digest_of_every_key(env, data, 0)]
+        while len(actions) < frames and not data["done"]:
+            actions.append(policy(env, data))
+            data = step(env, data, actions[-1])
+            digests.append(digest_of_every_key(env, data, len(actions)))
+        yield actions, digests
+        frames -= len(actions)
+        if not frames:
+            return env.close()
+
+
+def step(env, data, action):
+    return env.step(data.set(("agents", "action"), torch.from_numpy(action).long()))["next"]
+
+
+def save(path, episodes):
+    arrays = {}
+    for index, (actions, digests) in enumerate(episodes):
+        arrays[f"actions_{index}"] = np.array(actions, np.uint8)
+        arrays[f"digests_{index}"] = np.array(digests, np.uint32)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial.npz")
+    np.savez_compressed(partial, **arrays)
+    partial.replace(path)
+
+
+def check(path, env, digest_of):
+    """Plays a recording's actions, and fails at the first frame that differs."""
+    with np.load(path) as recording:
+        for index in range(len(recording) // 2):
+            actions, data = recording[f"actions_{index}"], env.reset()
+            for frame, expected in enumerate(recording[f"digests_{index}"].tolist()):
+                if frame:
+                    data = step(env, data, actions[frame - 1])
+                assert digest_of(env, data, frame) == expected, f"episode {index}, frame {frame}"
+
+
+def main(kind, folder, *names):
+    """Makes the recordings that are missing, so that a stopped run can go on."""
+    torch.set_num_threads(1)
+    for name in names:
+        if kind == "release":
+            wanted = {f"{name}.npz": record_own(name)}
+        else:
+            wanted = {f"{name}-{seed}.npz": record_reference(name, seed) for seed in SEEDS}
+        for file, episodes in wanted.items():
+            if not (path := Path(folder, kind, file)).exists():
+                save(path, episodes)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

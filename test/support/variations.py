@@ -1,0 +1,77 @@
+"""Draws a substrate's map, parameters and players from a seed."""
+
+import copy
+import random
+import re
+
+from both_engines import components, edited
+
+from torchrl_envs_ext.meltingpot import catalogue
+
+# Arguments that say which player or kind a thing is, or how long other arguments are.
+_STRUCTURAL = re.compile(r"[iI]ndex|Id$|^num[A-Z]|^numberOf|Class$|^objectIsAvatar$")
+
+
+def draw(name, seed):
+    """Returns a config and its roles."""
+    rng = random.Random(f"{name}/{seed}")
+    roles = list(catalogue.get_config(name).default_player_roles)
+    if len(roles) > 2 and rng.random() < 0.6:
+        roles = [
+            roles[i] for i in sorted(rng.sample(range(len(roles)), rng.randint(2, len(roles))))
+        ]
+
+    def edit(settings):
+        again = copy.deepcopy(rng)  # The builder may run many times.
+        _draw_map(settings["simulation"], len(roles), again)
+        _draw_parameters(settings, again)
+        settings["maxEpisodeLengthFrames"] = again.choice([40, 150, 1000])
+        settings["topology"] = again.choice(["BOUNDED", "BOUNDED", "TORUS"])
+
+    return edited(name, edit), roles
+
+
+def _spawns(entry, prefabs):
+    if isinstance(entry, str):
+        return "spawn" in entry.lower() or "spawn" in repr(prefabs.get(entry)).lower()
+    return entry["type"] == "all" and any(_spawns(each, prefabs) for each in entry["list"])
+
+
+def _draw_map(simulation, players, rng):
+    """A small, crowded room with each kind of cell that the stock map has."""
+    cells = [char for char in simulation["map"] if char != "\n"]
+    legend, prefabs = simulation["charPrefabMap"], simulation["prefabs"]
+    kinds = sorted(set(cells))
+    spawns = [char for char in kinds if char in legend and _spawns(legend[char], prefabs)]
+    chosen = [*kinds, *spawns * players, *rng.choices(cells, k=rng.randint(15, 50))]
+    width = rng.randint(5, 11)
+    chosen += rng.choices(spawns, k=-len(chosen) % width)
+    rng.shuffle(chosen)
+    rows = ("".join(chosen[start : start + width]) for start in range(0, len(chosen), width))
+    simulation["map"] = "\n" + "\n".join(rows) + "\n"
+
+
+def _draw_parameters(settings, rng):
+    """Changes some numbers and flags, alike in all components of one name."""
+    changes = {}
+    for name, given in components(settings):
+        for key, value in sorted(given.items()):
+            if isinstance(value, int | float) and not _STRUCTURAL.search(key):
+                if (name, key) not in changes:
+                    changes[name, key] = _other(key, value, rng) if rng.random() < 0.25 else None
+                given[key] = value if changes[name, key] is None else changes[name, key]
+
+
+def _other(key, value, rng):
+    if isinstance(value, bool):
+        return not value
+    if re.search("reward|penalty", key, re.IGNORECASE):
+        return round(rng.uniform(-2, 2), 2)
+    may_be_zero = not re.search("Episode|Interval|beam", key, re.IGNORECASE)
+    if isinstance(value, int):
+        return rng.choice([1, 2, 3, 5, value // 10 + 1, *[0] * may_be_zero])
+    return (
+        rng.choice([0.05, 0.3, 0.7, 1.0, *[0.0] * may_be_zero])
+        if 0 <= value <= 1
+        else value * rng.random()
+    )

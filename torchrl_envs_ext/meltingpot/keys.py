@@ -1,0 +1,32 @@
+"""The keys of a substrate's arrays, and which of them a game gives."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from torchrl_envs_ext.tiles.atlas import Atlas
+
+ACTION, REWARD = ("action",), ("reward",)
+PLAYERS, WORLD, EVENTS = "observation", "world", "events"
+"""The first part of a key. Any key but `(WORLD, name)` has one entry per player."""
+COLLECTIVE_REWARD = (PLAYERS, "COLLECTIVE_REWARD")
+
+
+@dataclasses.dataclass(frozen=True)
+class ObservationOptions:
+    """Which observations a game gives, and in which form."""
+
+    atlas: Atlas | None = None
+    """If given, pictures come as "TILES" in place of "RGB"."""
+    world_rgb: bool = True
+    only: Collection[str] | None = None
+    """If given, the engine's other observations are left out."""
+    events: bool = False
+    """Whether each player's counts of the step's events are given too."""
+
+
+def refuse_reset_options(options: Mapping[str, Any]) -> None:
+    if options:
+        raise TypeError(f"reset() takes only `seed`, got {', '.join(options)}.")

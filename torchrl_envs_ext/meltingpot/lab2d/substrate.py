@@ -1,0 +1,159 @@
+"""A substrate on the Lua engine. It reads only what was asked for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
+from torchrl_envs_ext.meltingpot.events import Counted, Event
+from torchrl_envs_ext.meltingpot.keys import COLLECTIVE_REWARD, WORLD, ObservationOptions
+from torchrl_envs_ext.meltingpot.lab2d.stacks import StackCanonicalizer, StackTranslator
+from torchrl_envs_ext.meltingpot.lab2d.tiler import Tiler
+from torchrl_envs_ext.meltingpot.lab2d.world import Prefetch, World
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.substrate import Substrate
+from torchrl_envs_ext.meltingpot.wiring import Wiring
+from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Key, Layout
+from torchrl_envs_ext.tiles.atlas import Atlas
+
+# An episode that is dropped sooner should not pay for preparing another.
+_PREFETCH_AT_FRAME = 20
+
+_canonicalizer = functools.lru_cache(maxsize=8)(StackCanonicalizer)
+_translator = functools.lru_cache(maxsize=32)(StackTranslator)
+
+
+class _LuaWiring(Wiring):
+    """Adds what takes fewer calls into the Lua.
+
+    Attributes:
+        whole: The engine's name behind each array that one read fills.
+    """
+
+    def __init__(self, world: World, blueprint: Blueprint, options: ObservationOptions) -> None:
+        self.specs, controls, self.tuned = world.specs(), world.controls(), bool(world.tuning)
+        super().__init__(blueprint, world.settings, options, self.specs, controls)
+        self.whole: dict[Key, str] = {}
+        for key, names in self.sources.items():
+            if key[0] == WORLD:
+                self.whole[key] = names[0]
+            elif names == self.names(key[1]) and f"EXT.ALL.{key[1]}" in self.specs:
+                self.whole[key] = f"EXT.ALL.{key[1]}"
+        values = [[action[each.name] for each in controls] for action in blueprint.action_set]
+        self._table = np.array(values, np.int32)
+        self._players = np.array([control.player for control in controls])
+        self._places = np.arange(len(controls))
+
+    def controls(self, actions: np.ndarray) -> np.ndarray:
+        """Returns the engine's controls for one action per player."""
+        return self._table[actions.take(self._players), self._places]
+
+
+class LuaSubstrate(Substrate):
+    """Builds a new world for each episode.
+
+    Attributes:
+        world: The current episode's world.
+    """
+
+    engine = "lua"
+
+    def __init__(
+        self, blueprint: Blueprint, options: ObservationOptions, prefetch: bool = False
+    ) -> None:
+        super().__init__(blueprint, options)
+        self._may_prefetch = prefetch
+        self._spare: World | None = None
+        self._prefetch: Prefetch | None = None
+        self._tilers: dict[StackCanonicalizer, Tiler] = {}
+
+    @functools.cached_property
+    def _wiring(self) -> _LuaWiring:
+        world = vars(self).get("world")
+        if world is None:
+            world = self._spare = self._build(self._expected)
+        return _LuaWiring(world, self.blueprint, self._options)
+
+    def layout(self) -> Layout:
+        return self._wiring.layout(tuned=self._wiring.tuned)
+
+    def observation_names(self) -> Collection[str]:
+        return self._wiring.specs
+
+    def _counted(self) -> Counted:
+        return self._wiring.counted
+
+    def _build(self, episode: Episode) -> World:
+        settings, seed = self.blueprint.settings(episode.stream), episode.seed
+        spare, prefetch, self._spare, self._prefetch = self._spare, self._prefetch, None, None
+        if spare and (spare.settings, spare.seed) == (settings, seed):
+            return spare
+        try:
+            return (prefetch and prefetch.take(settings, seed)) or World(settings, seed)
+        except LuaError as error:
+            raise self.blueprint.explain(error) from None
+
+    def _start(self, episode: Episode) -> np.ndarray:
+        self.world, self._tilers = self._build(episode), {}
+        return self.world.read("EXT.ALL.REWARD")
+
+    def _advance(self, actions: np.ndarray) -> tuple[np.ndarray, Ending]:
+        try:
+            running = self.world.advance(self._wiring.controls(actions))
+        except LuaError as error:
+            raise in_episode(error, self.blueprint.label, self._episode, self.frame) from None
+        if self.frame == _PREFETCH_AT_FRAME and self._may_prefetch:
+            upcoming = self._expected
+            self._prefetch = Prefetch(self.blueprint.settings(upcoming.stream), upcoming.seed)
+        # Every ending looks the same to the engine; only the frame tells a time limit.
+        limit = self.world.settings.frame_limit
+        ending = Ending.TRUNCATED if limit and self.frame >= limit else Ending.TERMINATED
+        return self.world.read("EXT.ALL.REWARD"), Ending.NONE if running else ending
+
+    def _write(self, out: Arrays) -> None:
+        read, wiring = self.world.read, self._wiring
+        try:
+            out[COLLECTIVE_REWARD][...] = np.add.reduce(self.frame_rewards)
+            for key, names in wiring.sources.items():
+                if key in wiring.whole:
+                    out[key][...] = read(wiring.whole[key])
+                else:
+                    for index, name in enumerate(names):
+                        out[key][index] = read(name)
+            if self._options.atlas:
+                tiler = self._fresh_tiler(_canonicalizer(self._options.atlas))
+                for key, names in wiring.tiled.items():
+                    tiler.list_tiles(names, out[key])
+            self.world.check()
+        except LuaError as error:
+            raise in_episode(error, self.blueprint.label, self._episode, self.frame) from None
+
+    def _fresh_tiler(self, canonicalizer: StackCanonicalizer) -> Tiler:
+        if canonicalizer not in self._tilers:
+            self._tilers[canonicalizer] = Tiler(self.world, canonicalizer)
+        self._tilers[canonicalizer].refresh()
+        return self._tilers[canonicalizer]
+
+    def _frame_events(self) -> list[Event]:
+        return self.world.lab.events()
+
+    def read(self, names: Sequence[str]) -> np.ndarray:
+        values = np.array([self.world.read(name) for name in names])
+        self.world.check()
+        return values
+
+    def tiles(self, names: tuple[str, ...], atlas: Atlas) -> np.ndarray:
+        spec: Any = self._wiring.specs[names[0]]
+        tiles = np.empty((len(names), *atlas.tiles_shape(spec[0])), atlas.dtype)
+        self._fresh_tiler(_translator(atlas)).list_tiles(names, tiles)
+        self.world.check()
+        return tiles
+
+    def close(self) -> None:
+        self._spare = self._prefetch = None
+        self._tilers = {}
+        vars(self).pop("world", None)

@@ -1,0 +1,1 @@
+"""The native engine: settings to a compiled game, and its batch."""

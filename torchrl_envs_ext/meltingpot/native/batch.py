@@ -1,0 +1,150 @@
+"""Many games of one substrate on the native engine's threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
+from torchrl_envs_ext.meltingpot.events import Event
+from torchrl_envs_ext.meltingpot.keys import (
+    ACTION,
+    COLLECTIVE_REWARD,
+    REWARD,
+    ObservationOptions,
+    refuse_reset_options,
+)
+from torchrl_envs_ext.meltingpot.native import _engine
+from torchrl_envs_ext.meltingpot.native.games import compile_game
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.wiring import Control, Wiring
+from torchrl_envs_ext.protocol import (
+    BatchSimulator,
+    Episodes,
+    Failures,
+    Key,
+    Layout,
+    RowConfig,
+    StepArrays,
+)
+
+_NO_COUNTER = -1
+_MOST_FRAMES = 2**62
+
+
+class NativeBatch(BatchSimulator):
+    """Has the keys of `Substrate`.
+
+    Attributes:
+        worlds: The engine's own batch.
+        specs: The engine's observations.
+    """
+
+    redraws = True
+
+    def __init__(self, blueprint: Blueprint, options: ObservationOptions, threads: int = 1) -> None:
+        self._blueprint, self._options, self._threads = blueprint, options, threads
+
+    def start(self, first: Episodes, config: RowConfig) -> None:
+        blueprint, atlas, size = self._blueprint, self._options.atlas, len(first)
+        settings = blueprint.settings(first[0].stream)
+        self.game = compile_game(settings)
+        self.specs = self.game.observations()
+        controls = [Control(*control) for control in self.game.controls()]
+        self.wiring = wiring = Wiring(blueprint, settings, self._options, self.specs, controls)
+        counters = sorted({*wiring.counted.values()})
+        self._keys = [*wiring.sources, *wiring.tiled, *counters]
+        self.worlds = _engine.Batch(
+            rows=size,
+            players=wiring.players,
+            threads=min(self._threads, size),
+            frame_skip=min(config.frame_skip, _MOST_FRAMES),
+            max_frames=min(config.max_frames or 0, _MOST_FRAMES),
+            actions=[{k: int(v) for k, v in action.items()} for action in blueprint.action_set],
+            outputs=[
+                *(self._output(key, names, False) for key, names in wiring.sources.items()),
+                *(self._output(key, names, True) for key, names in wiring.tiled.items()),
+                *(((), False, counter, 0) for counter in range(len(counters))),
+                (wiring.names("REWARD"), False, _NO_COUNTER, 8),
+            ],
+            atlas=_engine.Atlas(atlas.sprites, atlas.depth, False) if atlas else None,
+            gathers_events=self._options.events,
+            counted=[(*pair, counters.index(key)) for pair, key in wiring.counted.items()],
+        )
+        self._frame_rewards = np.zeros((size, wiring.players))
+        self._assigned = np.full(size, None)
+        self._playing = Episodes.of([None] * size)
+        # What keeps a map from being played shows now, as it does on the Lua engine.
+        for error in self.reset(np.arange(size) == 0, first).values():
+            raise error
+
+    def _output(self, key: Key, names: Sequence[str], tiled: bool) -> tuple[Any, bool, int, int]:
+        field = self.layout().observations[key]
+        size = math.prod(field.shape) * np.dtype(field.dtype).itemsize
+        return names, tiled, _NO_COUNTER, size // len(names)
+
+    def layout(self) -> Layout:
+        return self.wiring.layout(tuned=True)
+
+    def _assign(self, rows: np.ndarray, streams: np.ndarray) -> Failures:
+        """Gives rows the games of their new streams. Most substrates have one game for all."""
+        failures: Failures = {}
+        numbers = np.flatnonzero(rows).tolist()
+        for alike in [[n] for n in numbers] if self._blueprint.depends_on_seed else [numbers]:
+            try:
+                if self._blueprint.depends_on_seed:
+                    self.game = compile_game(self._blueprint.settings(streams[alike[0]]))
+                self.worlds.assign(self.game, alike, list(map(str, streams[alike])))
+                self._assigned[alike] = streams[alike]
+            except Exception as error:
+                failures |= dict.fromkeys(alike, error)
+        return failures
+
+    def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
+        failures: Failures = {}
+        try:
+            refuse_reset_options(options)
+        except TypeError as error:
+            return dict.fromkeys(np.flatnonzero(rows).tolist(), error)
+        if np.count_nonzero(changed := rows & (episodes.streams != self._assigned)):
+            failures = self._assign(changed, episodes.streams)
+            rows = rows & (episodes.streams == self._assigned)
+        self._playing.copy_from(episodes, rows)
+        for row, by_rules, message in self.worlds.reset(rows, episodes.indices, ()):
+            explain = self._blueprint.explain
+            failures[row] = explain(LuaError(message)) if by_rules else RuntimeError(message)
+        return failures
+
+    def step(self, rows: np.ndarray, arrays: StepArrays) -> Failures:
+        failures: Failures = {}
+        for row, by_rules, message in self.worlds.step(
+            rows, arrays.actions[ACTION], arrays.rewards[REWARD], arrays.frames, arrays.endings, ()
+        ):
+            where = self._blueprint.label, self._playing[row], int(arrays.frames[row])
+            failures[row] = in_episode(message, *where) if by_rules else RuntimeError(message)
+        return failures
+
+    def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
+        outputs = [*(_listed(out[key]) for key in self._keys), [self._frame_rewards]]
+        failed = self.worlds.observe(rows, outputs)
+        # NumPy adds them up in stock too, and the order of a sum shows in its last bits.
+        totals = np.add.reduce(self._frame_rewards, axis=1)
+        for array in _listed(out[COLLECTIVE_REWARD]):
+            np.copyto(array.T, totals, where=rows)
+        return {row: RuntimeError(message) for row, _, message in failed}
+
+    def picture(self, row: int, player: int | None = None) -> np.ndarray:
+        return self.worlds.read(row, ["WORLD.RGB" if player is None else f"{player + 1}.RGB"])[0]
+
+    def events(self, row: int) -> list[Event]:
+        return self.worlds.events(row)
+
+    def close(self) -> None:
+        vars(self).pop("worlds", None)
+
+
+def _listed(arrays: Any) -> list[np.ndarray]:
+    return arrays if isinstance(arrays, list) else [arrays]

@@ -1,0 +1,72 @@
+"""Compiles settings into a game, and says why some cannot be."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from torchrl_envs_ext.meltingpot.native import _engine
+from torchrl_envs_ext.meltingpot.sprites import SpriteList
+from torchrl_envs_ext.meltingpot.stock import checked, source
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint, Settings
+
+
+@functools.lru_cache(maxsize=32)
+def _compile(level: str, text: str) -> _engine.Game:
+    return _engine.compile(level, text)
+
+
+def _checked_game(settings: Settings) -> _engine.Game:
+    script = settings.script()
+    if difference := checked.difference(source.root(), script):
+        raise _engine.Refusal(difference)
+    if settings.mixer_seed is not None or settings.level.partition(":")[2]:
+        raise _engine.Refusal("the settings have a mixerSeed, or an argument in their levelName")
+    return _compile(script.parent.name, settings.text)
+
+
+def compile_game(settings: Settings) -> _engine.Game:
+    """For settings that depend on the seed, of which `obstacle` has seen only the first."""
+    try:
+        return _checked_game(settings)
+    except _engine.Refusal as refusal:
+        raise ValueError(
+            f"The native engine cannot play the game that the config builds for one of the "
+            f'seeds: {refusal}. Pass engine="lua".'
+        ) from None
+
+
+def obstacle(blueprint: Blueprint) -> str | None:
+    """Says why the native engine cannot play a substrate, if it cannot."""
+    try:
+        specs = _checked_game(blueprint.settings(0)).observations()
+    except _engine.Refusal as refusal:
+        return str(refusal)
+    players = range(1, len(blueprint.roles) + 1)
+    own = [f"{player}.{name}" for name in blueprint.individual_observations for player in players]
+    for name in (*own, *blueprint.global_observations):
+        if specs.get(name, ()) is None:
+            return f"the observation {name!r} is one that only the Lua has"
+    return None
+
+
+def awaits_rules(settings: Settings) -> bool:
+    """Tells whether a level is a stock one that the engine does not have."""
+    script = settings.script()
+    stock = not checked.difference(source.root(), script)
+    return stock and script.parent.name not in _engine.levels()
+
+
+def list_sprites(settings: Settings) -> SpriteList:
+    size, names, painted, layers, maps = compile_game(settings).sprites()
+    return SpriteList(
+        {
+            (names[pose // 4], pose % 4): [
+                np.frombuffer(image, np.uint8).reshape(size, size, 4) for image in images
+            ]
+            for pose, images in enumerate(painted)
+        },
+        [[names[sprite] for sprite in layer] for layer in layers],
+        [{names[old]: names[new] for old, new in enumerate(shown)} for shown in maps],
+    )

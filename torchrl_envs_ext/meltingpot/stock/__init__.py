@@ -1,0 +1,1 @@
+"""Finds, imports and reads Melting Pot's own configs and Lua."""

@@ -1,0 +1,206 @@
+"""Turns a substrate's config into the engine's settings, once per seed."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import random
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.stock import source
+
+_GLOBAL_GENERATORS = threading.RLock()
+_CONFIG_KEYS = (
+    "lab2d_settings_builder",
+    "action_set",
+    "individual_observation_names",
+    "global_observation_names",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Everything that the engine needs to build a world, but the episode's seed."""
+
+    level: str
+    """The level's name, or its path below the folder that holds `meltingpot`."""
+    in_stock_root: bool
+    text: str
+    """The flattened settings, sorted by key, in the form that both engines read."""
+    frame_limit: int | None
+    mixer_seed: str | None
+
+    def levels_folder(self) -> Path:
+        """Returns the folder to which `level` is relative."""
+        if self.in_stock_root:
+            return source.root()
+        return Path(str(source.require_engine().__file__)).parent / "lib/game_scripts/levels"
+
+    def script(self) -> Path:
+        """Returns the level's Lua file, as stock finds it."""
+        level = self.levels_folder() / self.level.partition(":")[0]
+        tried = [level] if level.suffix == ".lua" else [Path(f"{level}.lua"), level / "init.lua"]
+        for script in tried:
+            if script.is_file():
+                return script
+        raise ValueError(
+            f"No Lua level at {' or '.join(map(str, tried))}. Check the settings' levelName "
+            "and levelDirectory; a folder of your own needs an absolute path."
+        )
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[list[bool]]:
+    """Lends seeded global generators; the list then says whether any was drawn from."""
+    with _GLOBAL_GENERATORS:
+        saved: Any = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        start = _positions()
+        used: list[bool] = []
+        try:
+            yield used
+            used.append(_positions() != start)
+        finally:
+            random.setstate(saved[0])
+            np.random.set_state(saved[1])
+
+
+def _positions() -> tuple[Any, ...]:
+    state: Any = np.random.get_state()
+    return random.getstate(), state[1].tobytes(), state[2]
+
+
+class Blueprint:
+    """A substrate with its roles and overrides. Pickles without TensorFlow's help."""
+
+    def __init__(
+        self,
+        substrate: Any,
+        roles: Sequence[str] | None = None,
+        prefab_overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.name = substrate if isinstance(substrate, str) else None
+        config = catalogue.get_config(substrate) if self.name is not None else substrate
+        if missing := [key for key in _CONFIG_KEYS if not hasattr(config, key)]:
+            raise TypeError(
+                f"substrate must be a name or a substrate's ConfigDict, but {type(config)} has "
+                f"no {missing[0]}. For a substrate that is already built, use MeltingpotWrapper."
+            )
+        self.roles = _checked_roles(config, roles)
+        self.overrides = copy.deepcopy(_plain(prefab_overrides or {}))
+        self.action_names = catalogue.action_names(config)
+        self.action_set = [dict(action) for action in config.action_set]
+        self.individual_observations = tuple(config.individual_observation_names)
+        self.global_observations = tuple(config.global_observation_names)
+        self._default_players = len(getattr(config, "default_player_roles", self.roles))
+        self._config, self._pickled_config = config, b""
+        self._last: tuple[int, Settings] | None = None
+        self.depends_on_seed = True
+        self.settings(0)
+        # Later edits to the user's config must not reach the running env.
+        self._config = copy.deepcopy(config) if self.depends_on_seed else None
+
+    @property
+    def label(self) -> str:
+        assert self._last is not None
+        return self.name or f"the custom substrate on level {Path(self._last[1].level).name!r}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        pickled = self._pickled_config or cloudpickle.dumps(self._config)
+        return {**vars(self), "_config": None, "_pickled_config": pickled}
+
+    def settings(self, seed: int) -> Settings:
+        """Returns the settings of the stream `seed` (coins draws its map from it)."""
+        last = self._last
+        if last is None or (self.depends_on_seed and last[0] != seed):
+            if self._config is None:
+                self._config = catalogue.stock().unpickle(self._pickled_config)
+            builder = catalogue.stock().load("utils.substrates.builder")
+            with seeded_globals(seed) as used:
+                nested = self._nested_settings()
+            if last is None:
+                self.depends_on_seed = used[0]
+            self._last = last = seed, self._flatten(builder, nested)
+        return last[1]
+
+    def explain(self, error: Exception) -> ValueError:
+        """Says in the user's terms why the level could not be built."""
+        text, players = str(error), len(self.roles)
+        if "_avatarStart" in text or "Insufficient spawn points" in text:
+            return ValueError(
+                f"The map of {self.label} has too few spawn points for {players} players with "
+                "these roles. Pass fewer `roles`, or add spawn points to the map."
+            )
+        if "avatar objects instead" in text:
+            return ValueError(f"{self.label} cannot have {players} players: check `roles`.")
+        return ValueError(
+            f"{self.label} could not be built. Check its config, `roles` and "
+            f"`prefab_overrides`. The level said:\n{text}"
+        )
+
+    def _nested_settings(self) -> Any:
+        try:
+            return self._config.lab2d_settings_builder(roles=self.roles, config=self._config)
+        except (AssertionError, IndexError, KeyError, ValueError) as error:
+            raise ValueError(
+                f"{self.name or 'The substrate'} cannot be set up with these {len(self.roles)} "
+                f"players ({type(error).__name__}: {error}). It is made for "
+                f"{self._default_players}: check `roles`."
+            ) from error
+
+    def _flatten(self, builder: Any, nested: Any) -> Settings:
+        # The stock builder's own steps, so that their quirks are kept.
+        settings = builder.config_dict.ConfigDict(copy.deepcopy(nested)).unlock()
+        _check_overrides(self.overrides, settings.simulation.get("prefabs", {}))
+        builder.apply_prefab_overrides(settings, self.overrides)
+        builder.maybe_build_and_add_avatar_objects(settings)
+        flat = builder.parse_python_settings_for_dmlab2d(settings)
+        name, directory = flat.pop("levelName"), flat.pop("levelDirectory", "")
+        flat.pop("env_seed", None)
+        mixer_seed = flat.pop("mixerSeed", None)
+        limit = flat.get("maxEpisodeLengthFrames")
+        return Settings(
+            level=str(Path(directory, name)),
+            in_stock_root=bool(directory),
+            text="".join(f"{key}\x1f{flat[key]}\x1e" for key in sorted(flat)),
+            frame_limit=None if limit is None else int(float(limit)),
+            mixer_seed=mixer_seed,
+        )
+
+
+def _plain(value: Any) -> Any:
+    return value.to_dict() if hasattr(value, "to_dict") else value
+
+
+def _checked_roles(config: Any, roles: Sequence[str] | None) -> tuple[str, ...]:
+    if roles is None:
+        roles = config.default_player_roles
+    if isinstance(roles, str) or not isinstance(roles, Sequence) or not roles:
+        raise ValueError(f"roles must be a list with one role per player, got {roles!r}.")
+    valid = getattr(config, "valid_roles", roles)
+    return tuple(_checks.one_of("role", role, valid) for role in roles)
+
+
+def _check_overrides(overrides: Any, prefabs: Any) -> None:
+    form = "prefab_overrides must have the form {prefab: {component: {argument: value}}}."
+    if not isinstance(overrides, Mapping):
+        raise ValueError(form)
+    for prefab, components in overrides.items():
+        _checks.one_of("prefab in prefab_overrides:", prefab, prefabs.keys())
+        if not isinstance(components, Mapping):
+            raise ValueError(form)
+        present = [entry["component"] for entry in prefabs[prefab]["components"]]
+        for component, arguments in components.items():
+            _checks.one_of(f"component of the prefab {prefab!r}:", component, present)
+            if not isinstance(arguments, Mapping):
+                raise ValueError(form)
