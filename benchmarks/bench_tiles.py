@@ -14,7 +14,7 @@ from timing import PANEL
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.core.transfer import upload
-from torchrl_envs_ext.meltingpot.engine import World
+from torchrl_envs_ext.meltingpot.lab2d.world import World
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
 VIEWS = 1024

@@ -8,7 +8,8 @@ import torch
 from torchrl.envs.utils import check_env_specs
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv
-from torchrl_envs_ext.meltingpot import catalogue, events, source
+from torchrl_envs_ext.meltingpot import catalogue, events
+from torchrl_envs_ext.meltingpot.stock import source
 
 ARENA = "prisoners_dilemma_in_the_matrix__arena"
 
@@ -137,13 +138,14 @@ def test_odd_payloads():
         ("interaction", "row_player_idx"),
         ("interaction", "col_player_idx"),
     ]
-    counter = events.EventCounter(declared, players=2)
+    counted = {(e, field): ("events", e + events._SUFFIXES[field]) for e, field in declared}
+    counter = events.EventCounter(counted, players=2)
     one, two, three = (np.array(value) for value in (1.0, 2.0, 3.0))
     pair = [b"dict", b"row_player_idx", two, b"col_player_idx", one, b"row_inventory", np.ones(2)]
     counter.add([("vote", [b"dict", b"player_index", one, b"vote_index", three])])
     counter.add([("turn_on_crown", [b"avg paddle", one, b"player_index", two])])
     counter.add([("interaction", pair), ("interaction", pair), ("win", [b"dict"])])
-    out = {key: np.full(2, 9) for key in counter.fields}
+    out = {key: np.full(2, 9) for key in counted.values()}
     counter.finish_step(out)
     assert {key[1]: value.tolist() for key, value in out.items()} == {
         "interaction": [2, 2],

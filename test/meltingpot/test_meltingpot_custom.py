@@ -7,7 +7,8 @@ import torch
 from playing import compare
 
 from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.meltingpot import catalogue, source
+from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.stock import source
 
 LEVEL = """
 local modules = 'meltingpot.lua.modules.'

@@ -249,7 +249,7 @@ def test_a_map_without_spawn_points_fails_at_construction():
 def test_prefetching_changes_nothing():
     results = []
     for prefetch in (False, True):
-        env = MeltingpotEnv("coins", seed=4, max_steps=25, prefetch=prefetch)
+        env = MeltingpotEnv("coins", seed=4, max_steps=25, engine="lua", prefetch=prefetch)
         first = play(env, [[1, 6]] * 25)
         assert (env._local_simulator._prefetch is not None) == prefetch
         second = play(env, [[1, 6]] * 25)

@@ -244,13 +244,14 @@ def test_ctrl_c_in_a_step_can_be_caught_and_the_env_reset(make):
 PARENT = """
 import functools, os, signal, sys, time
 from toy import SPIN, Walk
-from torchrl_envs_ext.pool.rows import Rules
+import numpy as np
 from torchrl_envs_ext.pool.supervisor import WorkerPool
-from torchrl_envs_ext.protocol import Episode
+from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pool = WorkerPool(Rules(functools.partial(Walk, faults=True)), [Episode(0, 0)] * 2, 2, 300)
-pool.run("reset", dict.fromkeys((0, 1), (Episode(0, 0), {})))
+first = Episodes.of([Episode(0, 0)] * 2)
+pool = WorkerPool(functools.partial(Walk, faults=True), RowConfig(), first, 2, 300)
+pool.run("reset", np.array([True, True]), {}, by_row=[first])
 print(*pool.pids, flush=True)
 if os.fork() == 0:  # Like a DataLoader's process: it must not keep the workers alive.
     sys.stdin.read()
@@ -258,7 +259,7 @@ if os.fork() == 0:  # Like a DataLoader's process: it must not keep the workers 
 if sys.argv[1] == "exception":
     raise ValueError
 pool.buffers.actions["action",][0] = SPIN
-pool.run("step", {0: ()})
+pool.run("step", np.array([True, False]))
 """
 
 

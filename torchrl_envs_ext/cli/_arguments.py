@@ -31,10 +31,17 @@ def _option(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def add_engine_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine", choices=("auto", "native", "lua"), help="Melting Pot's engine (default: auto)"
+    )
+
+
 def add_env_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds NAME, --device and --option."""
+    """Adds NAME, --device, --engine and --option."""
     parser.add_argument("name", metavar="NAME", help="an environment from `torchrl-envs list`")
     parser.add_argument("--device", help="where the tensors go, such as cuda:0")
+    add_engine_argument(parser)
     parser.add_argument(
         "-o",
         "--option",
@@ -47,13 +54,19 @@ def add_env_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_batch_arguments(parser: argparse.ArgumentParser, num_envs_help: str) -> None:
-    """Adds --num-envs and --num-workers."""
+    """Adds --num-envs, --num-workers and --num-threads."""
     parser.add_argument("--num-envs", type=at_least(1), metavar="N", help=num_envs_help)
     parser.add_argument(
         "--num-workers",
         type=at_least(0),
         metavar="N",
-        help="worker processes of the batch (default: the usable cores)",
+        help="worker processes (default: none on the native engine, else the usable cores)",
+    )
+    parser.add_argument(
+        "--num-threads",
+        type=at_least(1),
+        metavar="N",
+        help="threads of the native engine (default: the usable cores)",
     )
 
 
@@ -67,7 +80,8 @@ def add_video_arguments(parser: argparse.ArgumentParser, video_help: str) -> Non
 
 def env_options(args: argparse.Namespace) -> dict[str, Any]:
     """Returns the env's arguments that the command line gave."""
-    flags = {k: getattr(args, k, None) for k in ("device", "num_envs", "num_workers", "seed")}
+    names = ("device", "engine", "num_envs", "num_threads", "num_workers", "seed")
+    flags = {name: getattr(args, name, None) for name in names}
     options = dict(args.option) | {k: v for k, v in flags.items() if v is not None}
     if "device" in options:
         _check_device(options["device"])

@@ -43,7 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     game, cores = simulators.find(args.name), usable_cores()
     batched = {"seed": 0, "num_envs": 4 * cores, **_arguments.env_options(args)}
-    single = {k: v for k, v in batched.items() if k not in ("num_envs", "num_workers")}
+    single = {
+        k: v for k, v in batched.items() if k not in ("num_envs", "num_threads", "num_workers")
+    }
     results = [
         _measure(game.family.env, functools.partial(game.make, **options), args.steps)
         for options in (single, batched)
@@ -55,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"{game.name}: {args.steps} random steps of each env, in a Collector, 1 torch thread")
     print(f"{platform.system()} {platform.machine()}, {cores} usable cores, {versions}\n")
     baseline = results[2] if results[2:] else results[0]
-    header = ["class", "envs", "workers", "reset (s)", "episode ends", "steps/s", "ratio"]
+    header = ["class", "envs", "workers", "reset (ms)", "episode ends", "steps/s", "ratio"]
     print_table(header, (_row(result, baseline) for result in results))
 
 
@@ -100,7 +102,7 @@ def _row(result: _Result, baseline: _Result) -> list[object]:
         result.label,
         result.envs,
         result.workers,
-        f"{result.reset_seconds:.2f}",
+        f"{result.reset_seconds * 1000:,.2f}",
         result.episode_ends,
         f"{result.steps_per_second:,.0f}",
         f"{result.steps_per_second / baseline.steps_per_second:.1f}x",

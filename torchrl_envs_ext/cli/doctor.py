@@ -16,7 +16,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from torchrl_envs_ext import __version__, _cache, _checks
-from torchrl_envs_ext.meltingpot.stock import source
+from torchrl_envs_ext.meltingpot.stock import checked, source
 from torchrl_envs_ext.pool.cores import usable_cores
 
 _PROBE = """
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     machine = f"{platform.system()} {platform.machine()}, {usable_cores()} usable cores"
     print(f"torchrl_envs_ext {__version__} on {python}, {machine}")
     print(f"cache: {_cache.cache_dir()} (downloads are {'off' if _cache.offline() else 'on'})\n")
-    findings = [_torch(), _engine(), _games(), *_packages()]
+    findings = [_torch(), _native_engine(), _lua_engine(), _games(), *_packages()]
     width = max(len(finding.subject) for finding in findings)
     for state, subject, detail in findings:
         print(f"{state:7}  {subject:{width}}  {detail}")
@@ -59,12 +59,33 @@ def _torch() -> _Finding:
     return _Finding("PROBLEM", "TorchRL", f"does not import ({reason}). Run: {fix}")
 
 
-def _engine() -> _Finding:
+def _native_engine() -> _Finding:
+    subject = "Native engine"
+    try:
+        from torchrl_envs_ext.meltingpot.native import _engine
+    except ImportError as error:
+        return _Finding(
+            "PROBLEM", subject, f"does not load ({error}). Run: {_checks.install_command()}"
+        )
+    facts = f"{len(_engine.levels())} levels, {_engine.vector_instructions()} instructions"
+    if checked.stock_lua_is_forced():
+        return _Finding(
+            "absent", subject, f"{facts}; passed over, since TORCHRL_ENVS_STOCK_LUA is set"
+        )
+    if root := source.installed() or source.cached():
+        scripts = root.glob("meltingpot/lua/levels/*/init.lua")
+        if reasons := sorted({r for script in scripts if (r := checked.difference(root, script))}):
+            return _Finding("ok", subject, f"{facts}; some run on Lua, since {'; '.join(reasons)}")
+    return _Finding("ok", subject, facts)
+
+
+def _lua_engine() -> _Finding:
     try:
         source.require_engine()
     except ImportError as error:
-        return _Finding("PROBLEM", "Melting Pot engine", str(error))
-    return _Finding("ok", "Melting Pot engine", "dmlab2d loads")
+        state = "PROBLEM" if source.dmlab2d_folder() else "absent"
+        return _Finding(state, "Lua engine", f"needed only for forks and own levels. {error}")
+    return _Finding("ok", "Lua engine", "dmlab2d loads")
 
 
 def _games() -> _Finding:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.cli._arguments import at_least
+from torchrl_envs_ext.cli._arguments import add_engine_argument, at_least
 from torchrl_envs_ext.cli._table import print_table
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
@@ -48,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--background", nargs="+", metavar="CHECKPOINT", help="replace the scenarios' bots")
     add("--deterministic", action="store_true", help="take the most likely action")
     add("--max-steps", type=at_least(1), metavar="N", help="cut episodes short, for a trial")
+    add_engine_argument(parser)
     add("--num-workers", type=at_least(0), metavar="N", help="(default: the usable cores)")
     add("--baselines", type=Path, metavar="FILE", help="DeepMind's results, to normalise by")
     add("--csv", type=Path, metavar="FILE", help="write one row for each episode")
@@ -69,6 +70,7 @@ def run(args: argparse.Namespace) -> None:
         baselines=args.baselines,
         deterministic=args.deterministic,
         max_steps=args.max_steps,
+        engine=args.engine or "auto",
         num_workers=args.num_workers,
     )
     for path, write in ((args.csv, result.to_csv), (args.json, result.to_json)):

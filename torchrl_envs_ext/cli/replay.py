@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "collector_state_dict(), or a dict that holds one",
     )
     _arguments.add_video_arguments(parser, "film the episode")
+    _arguments.add_engine_argument(parser)
     index = _arguments.at_least(0)
     parser.add_argument("--player", type=index, metavar="N", help="film this player's view")
     parser.add_argument(
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
 
     path = None if args.video is None else video.check_video_path(args.video)
     state = _read_state(args.file)
-    name, env = _build(state)
+    name, env = _build(state, args.engine or "auto")
     with contextlib.closing(env):
         steps = env.replay(state, row=args.row)
         rewards = []
@@ -86,7 +87,7 @@ def _read_state(file: str) -> Mapping[str, Any]:
     )
 
 
-def _build(state: Mapping[str, Any]) -> tuple[str, Any]:
+def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
     from torchrl_envs_ext.core import state_format
 
     state_format.check_version(state, "the state_dict() of an env", state_format.VERSION)
@@ -102,5 +103,6 @@ def _build(state: Mapping[str, Any]) -> tuple[str, Any]:
         )
     options = {key: identity[key] for key in ("frame_skip", "max_steps") if key in identity}
     options |= {key: recipe.get(key) for key in ("roles", "prefab_overrides")}
+    options |= {"engine": engine, "world_rgb": False, "prefetch": False}
     env_class = getattr(torchrl_envs_ext, _CLASSES[kind])
-    return recipe[kind], env_class(recipe[kind], world_rgb=False, prefetch=False, **options)
+    return recipe[kind], env_class(recipe[kind], **options)

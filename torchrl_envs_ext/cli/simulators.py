@@ -54,7 +54,7 @@ SIMULATORS = {
         "MeltingpotEnv",
         "meltingpot",
         games="meltingpot.catalogue:substrates",
-        describe="meltingpot.catalogue:describe",
+        describe="meltingpot.engine:describe",
         incumbent="MeltingpotEnv",
     ),
     "metadrive": Family("MetaDriveEnv", "metadrive", extra="metadrive"),

@@ -46,8 +46,8 @@ class Referee(Simulator):
             self._game = make_substrate(lineup.engine, blueprint, ObservationOptions(only=()))
             self._name = name
         self._game.reset(episode)
-        seen = BotObservations(self._game)
-        self._teams = [Team(population, seen, episode) for population in lineup.populations]
+        observations = BotObservations(self._game)
+        self._teams = [Team(population, observations, episode) for population in lineup.populations]
         self._actions = np.zeros(self._game.players, np.int64)
         self._returns = np.zeros(self._game.players)
 

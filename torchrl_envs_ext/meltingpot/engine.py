@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
+from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
@@ -51,6 +53,12 @@ def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
         return EngineChoice("lua")
     advice = 'It runs on the Lua engine, which is much slower. engine="lua" silences this.'
     return EngineChoice("lua", f"{problem} {advice}")
+
+
+def describe(name: str) -> dict[str, Any]:
+    """Returns `catalogue.describe(name)`, with the engine that "auto" gives."""
+    on_lua = checked.stock_lua_is_forced() or games.obstacle(Blueprint(name))
+    return {**catalogue.describe(name), "engine": "lua" if on_lua else "native"}
 
 
 def make_substrate(

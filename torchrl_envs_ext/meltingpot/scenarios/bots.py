@@ -31,22 +31,28 @@ class Bot(abc.ABC):
     """Equal for bots that play alike; saved states are checked against it."""
 
     @abc.abstractmethod
-    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
+    def start(
+        self, observations: BotObservations, players: Sequence[int], draws: random.Random
+    ) -> Act:
         """Takes over `players` for one episode. All its chance comes from `draws`."""
 
 
 class NoopBot(Bot):
     identity = NOOP_BOT
 
-    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
+    def start(
+        self, observations: BotObservations, players: Sequence[int], draws: random.Random
+    ) -> Act:
         return lambda: [0] * len(players)
 
 
 class RandomBot(Bot):
     identity = "random"
 
-    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
-        return lambda: [draws.randrange(seen.actions) for _ in players]
+    def start(
+        self, observations: BotObservations, players: Sequence[int], draws: random.Random
+    ) -> Act:
+        return lambda: [draws.randrange(observations.actions) for _ in players]
 
 
 class StockBot(Bot):
@@ -66,7 +72,9 @@ class StockBot(Bot):
             raise ImportError(f"The bot {name} needs TensorFlow. Run: {install}")
         self._path = str(path)
 
-    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
+    def start(
+        self, observations: BotObservations, players: Sequence[int], draws: random.Random
+    ) -> Act:
         policy = _saved_model(self._path)
         # Stock's policies and puppeteers draw from Python's global generator.
         with seeded_globals(draws.getrandbits(64)):
@@ -78,20 +86,20 @@ class StockBot(Bot):
         def act() -> list[int]:
             actions = [0] * len(players)
             with seeded_globals(draws.getrandbits(64)):
-                for i, timestep in enumerate(stock_timesteps(seen, players)):
+                for i, timestep in enumerate(stock_timesteps(observations, players)):
                     actions[i], states[i] = policy.step(timestep, states[i])
             return actions
 
         return act
 
 
-def stock_timesteps(seen: BotObservations, players: Sequence[int]) -> list[Any]:
+def stock_timesteps(observations: BotObservations, players: Sequence[int]) -> list[Any]:
     """Returns what a stock scenario would send to these players' bots now."""
     import dm_env
 
-    game = seen.game
-    own = {name: seen.read(name, players) for name in seen.names}
-    world = {name: seen.read(name, players[:1])[0] for name in seen.world_names}
+    game = observations.game
+    own = {name: observations.read(name, players) for name in observations.names}
+    world = {name: observations.read(name, players[:1])[0] for name in observations.world_names}
     collective = own.pop("COLLECTIVE_REWARD")[0]
     kind, discount = (dm_env.StepType.MID, 1.0) if game.frame else (dm_env.StepType.FIRST, 0.0)
     return [

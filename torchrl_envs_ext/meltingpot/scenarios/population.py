@@ -81,18 +81,20 @@ class Team:
         names: The bot of each of the population's players.
     """
 
-    def __init__(self, population: Population, seen: BotObservations, episode: Episode) -> None:
+    def __init__(
+        self, population: Population, observations: BotObservations, episode: Episode
+    ) -> None:
         # Saved states rely on these draws: they must never change.
         draws = random.Random(f"{population.side}/{episode.stream}/{episode.index}")
         self.names = [
             names[int(draws.random() * len(names))] for names in population.choices.values()
         ]
-        self._choices, self._parts = seen.actions, []
+        self._choices, self._parts = observations.actions, []
         for name in sorted(set(self.names)):
             players = [p for p, n in zip(population.players, self.names, strict=True) if n == name]
             own_draws = random.Random(draws.getrandbits(64))
             self._parts.append(
-                (name, players, population.bots[name].start(seen, players, own_draws))
+                (name, players, population.bots[name].start(observations, players, own_draws))
             )
 
     def act(self, actions: np.ndarray) -> None:

@@ -64,10 +64,12 @@ class TorchBot(Bot):
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth
         )
 
-    def start(self, seen: BotObservations, players: Sequence[int], draws: random.Random) -> Act:
+    def start(
+        self, observations: BotObservations, players: Sequence[int], draws: random.Random
+    ) -> Act:
         with _seeded(0, torch.device("cpu")):
             policy = pickle.loads(self._pickled)
-        return _Play(self, policy, seen, players, draws).act
+        return _Play(self, policy, observations, players, draws).act
 
 
 class _Play:
@@ -77,11 +79,11 @@ class _Play:
         self,
         bot: TorchBot,
         policy: Any,
-        seen: BotObservations,
+        observations: BotObservations,
         players: Sequence[int],
         draws: random.Random,
     ) -> None:
-        self._bot, self._policy, self._seen = bot, policy, seen
+        self._bot, self._policy, self._observations = bot, policy, observations
         self._players, self._draws = players, draws
         self._device = torch.device("cpu")
         if isinstance(policy, torch.nn.Module):
@@ -90,7 +92,9 @@ class _Play:
                 self._device = tensor.device
                 break
         options = bot.options
-        shown = [name for name in seen.names if options.only is None or name in options.only]
+        shown = [
+            name for name in observations.names if options.only is None or name in options.only
+        ]
         picture = _PICTURES[options.observations]
         self._names = bot.wanted or [picture if name == "RGB" else name for name in shown]
         for name in self._names:
@@ -101,21 +105,21 @@ class _Play:
                     "permitted_only=True."
                 )
         if "TILES" in self._names:
-            self._atlas = bot.atlas or _atlas(seen.game.blueprint, seen.game.engine)
+            self._atlas = bot.atlas or _atlas(observations.game.blueprint, observations.game.engine)
         self._data = TensorDict({}, [] if bot.group else [len(players)], device=self._device)
         if bot.group:
             self._data[bot.group] = TensorDict({}, [len(players)], device=self._device)
 
     def _observe(self, name: str) -> torch.Tensor:
         if name == "TILES":
-            return torch.from_numpy(self._seen.tiles(self._players, self._atlas))
-        value = torch.from_numpy(self._seen.read(name, self._players))
+            return torch.from_numpy(self._observations.tiles(self._players, self._atlas))
+        value = torch.from_numpy(self._observations.read(name, self._players))
         if value.is_floating_point():
             value = value.to(self._bot.options.float_dtype or value.dtype)
         return value[:, None] if value.ndim == 1 else value
 
     def act(self) -> np.ndarray:
-        bot, data, frame = self._bot, self._data, self._seen.game.frame
+        bot, data, frame = self._bot, self._data, self._observations.game.frame
         if frame % bot.frame_skip:
             return self._actions
         own = data.get(bot.group) if bot.group else data
@@ -145,7 +149,7 @@ class _Play:
         return self._actions
 
     def _checked(self, action: Any) -> np.ndarray:
-        count, choices = len(self._players), self._seen.actions
+        count, choices = len(self._players), self._observations.actions
         got = "nothing"
         if isinstance(action, torch.Tensor):
             values = action.numpy(force=True)
