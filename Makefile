@@ -20,7 +20,7 @@ EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
   extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
   print(",".join(name for name in extras if name != "benchmarl"))')
 
-.PHONY: help demo install-test test test-all test-cuda lint pins clean
+.PHONY: help demo install-test test test-all test-sanitize test-cuda check-cuda lint pins clean
 
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -38,14 +38,22 @@ test-all: install-test ## the same, with the long sweeps
 	$(PYTEST) $(PARALLEL) -m ""
 	$(ON_OLDEST) $(PYTEST) -m oldest
 
+test-sanitize: $(FULL)/.built ## play and fuzz the engine under the address, undefined-behaviour and thread sanitizers
+	$(PYTEST) -n $(WORKERS) -m sanitize test/engine
+
+check-cuda: ## compile the rules for CUDA; needs nvcc, but no GPU
+	$(PYTHON) engine/toolchain.py cuda
+
 test-cuda: $(FULL)/.built ## run the GPU tests; fails without a GPU
 	$(FULL)/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
 	$(PYTEST) -m cuda
 
-lint: $(FULL)/.installed ## run ruff and mypy
+lint: $(FULL)/.installed ## run ruff, mypy, clang-format and clang-tidy
 	$(FULL)/bin/ruff check .
 	$(FULL)/bin/ruff format --check .
 	$(FULL)/bin/mypy
+	$(FULL)/bin/clang-format --dry-run --Werror $(ENGINE_FILES)
+	$(IN_FULL) python engine/toolchain.py tidy
 
 pins: $(FULL)/.installed ## write the versions in the tests' environment to the constraints
 	{ echo '# The tested versions (CPython 3.11, Linux x86_64). Written by `make pins`.'; \
@@ -56,6 +64,7 @@ pins: $(FULL)/.installed ## write the versions in the tests' environment to the 
 
 clean: ## remove the environments and build products
 	rm -rf $(LEAN) $(FULL) build dist *.egg-info demo.gif .mypy_cache .pytest_cache .ruff_cache
+	rm -f torchrl_envs_ext/meltingpot/native/*.so
 
 define create
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \

@@ -10,16 +10,12 @@ import os
 import sys
 import time
 
-import numpy as np
-import psutil
 import torch
 import torchrl.envs
-from timing import PANEL, STEPS, Timing, in_collector, seconds_each, table, time_reset
+from timing import PANEL, Timing, in_collector, seconds_each, table
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
-
-COMMONS = "commons_harvest__open"
 
 
 @contextlib.contextmanager
@@ -43,40 +39,37 @@ def incumbent(name):
 
 @functools.cache
 def incumbent_alone(name, steps):
-    """Returns the incumbent's timing, and the seconds of its stock substrate's own step."""
     with quiet():
-        env = incumbent(name)
-        timing = in_collector(env, steps, warm_up=True, close=False)
-        with contextlib.closing(env):
-            return timing, stock_step(env._env, steps)
+        return in_collector(incumbent(name), steps, warm_up=True)
 
 
-def stock_step(stock, steps):
-    specs, random = stock.action_spec(), np.random.default_rng(0)
-    actions = iter(random.integers(specs[0].num_values, size=(steps, len(specs))).tolist())
-    return seconds_each(lambda: stock.step(next(actions)), steps)
-
-
-def own_step(env, steps):
-    env.reset()
-    inputs = iter([env.full_action_spec.rand() for _ in range(steps)])
-    return seconds_each(lambda: env.step(next(inputs)), steps)
+def reset_seconds(name):
+    with MeltingpotEnv(name, seed=0) as env:
+        env.reset()
+        return seconds_each(env.reset, 200)
 
 
 def single(args):
-    header = ["Substrate", "Incumbent (s)", "Ours (s)", "End to end", "Per step", "Reset CPU"]
+    header = [
+        "Incumbent (s)",
+        "Ours (s)",
+        "End to end",
+        "Incumbent's reset (ms)",
+        "Ours (µs)",
+        "Reset",
+    ]
     ratios = {}
-    with table(*header, "`step` against stock's") as row:
+    with table("Substrate", *header) as row:
         for name in args.names:
-            theirs, stock = incumbent_alone(name, args.peer_steps)
-            ours = in_collector(MeltingpotEnv(name, seed=0))
-            with contextlib.closing(MeltingpotEnv(name, seed=0, prefetch=False)) as env:
-                step = own_step(env, args.peer_steps)
-                _, reset_cpu = time_reset(env)
+            theirs = incumbent_alone(name, args.peer_steps)
+            ours, reset = (
+                in_collector(MeltingpotEnv(name, seed=0), warm_up=True),
+                reset_seconds(name),
+            )
             ratios[name] = theirs.end_to_end / ours.end_to_end
             seconds = (f"{timing.end_to_end:.2f}" for timing in (theirs, ours))
-            others = theirs.step / ours.step, theirs.reset_cpu / reset_cpu, stock / step
-            row(name, *seconds, ratios[name], *others)
+            resets = f"{theirs.reset * 1e3:.0f}", f"{reset * 1e6:.0f}", theirs.reset / reset
+            row(name, *seconds, ratios[name], *resets)
     if args.plot:
         plot(ratios, args.plot)
 
@@ -115,92 +108,47 @@ def in_async_pool(name, workers, steps):
             send(rows)
             sent += len(rows)
     step = (time.perf_counter() - start) / received
-    wall, cpu = time_reset(pool)
+    reset = seconds_each(pool.reset, 1)
     pool.shutdown()
-    return Timing(step, wall / workers, cpu / workers)
+    return Timing(step, reset / workers)
 
 
 def batched(args):
     peers = ["One env (s)", "`ParallelEnv` (s)", "`AsyncEnvPool` (s)"]
-    cases = {"Pixels": ("rgb", False), "Pixels, no clone": ("rgb", True), "Tiles": ("tiles", False)}
+    cases = {
+        "256 with tiles": (256, "tiles", False),
+        "64 with pixels": (64, "rgb", False),
+        "The same, no clone": (64, "rgb", True),
+    }
     with table("Substrate", *peers, *cases) as row:
         for name in args.names:
-            theirs = [incumbent_alone(name, args.peer_steps)[0]]
+            theirs = [incumbent_alone(name, args.peer_steps)]
             with quiet():
                 make = functools.partial(incumbent, name)
                 parallel = torchrl.envs.ParallelEnv(args.workers, make, mp_start_method="fork")
                 theirs.append(in_collector(parallel, args.peer_steps, warm_up=True))
                 theirs.append(in_async_pool(name, args.workers, args.peer_steps))
-            batch = {"seed": 0, "num_envs": args.envs, "num_workers": args.workers}
-            ours = [
-                in_collector(MeltingpotEnv(name, observations=form, **batch), return_same_td=same)
-                for form, same in cases.values()
-            ]
+            ours = []
+            for rows, form, same in cases.values():
+                env = MeltingpotEnv(
+                    name, seed=0, num_envs=rows, num_threads=args.workers, observations=form
+                )
+                ours.append(in_collector(env, args.steps, warm_up=True, return_same_td=same))
             best = min(timing.end_to_end for timing in theirs)
             seconds = (f"{timing.end_to_end:.2f}" for timing in theirs)
             row(name, *seconds, *(best / timing.end_to_end for timing in ours))
 
 
-def megabytes(pid):
-    return psutil.Process(pid).memory_info().rss / 1e6
-
-
-def memory(args):
-    with quiet():
-        make = functools.partial(incumbent, COMMONS)
-        peer = torchrl.envs.ParallelEnv(1, make, mp_start_method="spawn")
-        peer.rollout(100)
-        theirs = megabytes(peer._workers[0].pid)
-        peer.close()
-    with contextlib.closing(MeltingpotEnv(COMMONS, num_workers=1, seed=0)) as env:
-        sizes = []
-        for _ in range(200):
-            env.rollout(100, return_contiguous=False)
-            sizes.append(megabytes(env.worker_pids[0]))
-    scaling = [
-        in_collector(MeltingpotEnv(COMMONS, seed=0, num_envs=n, num_workers=args.workers), 300)
-        for n in (8, 64)
-    ]
-    with table("What", "Measured") as row:
-        row("a worker with one game, ours", f"{max(sizes[:20]):.0f} MB")
-        row("the same, the incumbent's", f"{theirs:.0f} MB")
-        row("ours, episodes 181 to 200", f"{max(sizes[-20:]):.0f} MB")
-        for envs, timing in zip((8, 64), scaling, strict=True):
-            row(f"an env-step at {envs} envs", f"{timing.step * 1e3:.2f} ms")
-
-
-def breakdown(args):
-    """Times the layers of one env's step in place, inside a Collector."""
-    with table("Substrate", "Lua", "Drawing", "Checks and copies", "TorchRL", "All (ms)") as row:
-        for name in args.names:
-            env = MeltingpotEnv(name, seed=0, prefetch=False)
-            game, spent = env._local_simulator, {}
-            for owner, method in ((game, "step"), (game, "observe"), (env, "_step")):
-                vars(owner)[method] = clocked(getattr(owner, method), spent)
-            total = in_collector(env).step
-            lua, draw, inside = (spent[key] / STEPS for key in ("step", "observe", "_step"))
-            parts = lua, draw, inside - lua - draw, total - inside, total
-            row(name, *(f"{part * 1e3:.2f}" for part in parts))
-
-
-def clocked(function, spent):
-    def call(*args):
-        start = time.perf_counter()
-        result = function(*args)
-        spent[function.__name__] = spent.get(function.__name__, 0) + time.perf_counter() - start
-        return result
-
-    return call
-
-
 def main():
-    parts = {part.__name__: part for part in (single, batched, memory, breakdown)}
+    parts = {part.__name__: part for part in (single, batched)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--names", nargs="+", default=PANEL, help='substrates, or "all"')
     parser.add_argument("--peer-steps", type=int, default=200, help="scaled up to 1,000")
-    parser.add_argument("--envs", type=int, default=16)
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--steps", type=int, default=300, help="of our batches, likewise")
+    parser.add_argument(
+        "--workers", type=int, default=2, help="the peers' processes, and our threads"
+    )
     parser.add_argument("--plot", help="where `single` writes a picture")
     args = parser.parse_args()
     if args.names == ["all"]:

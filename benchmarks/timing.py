@@ -21,7 +21,7 @@ PANEL = [
 EPISODE = 1000
 BATCH = 50
 # Many episodes end at frame 1,000, which would put a second reset in the timing.
-STEPS = EPISODE - BATCH
+STEPS = EPISODE - 2 * BATCH
 
 
 @dataclasses.dataclass
@@ -30,24 +30,14 @@ class Timing:
 
     step: float
     reset: float
-    reset_cpu: float
 
     @property
     def end_to_end(self):
         return EPISODE * self.step + self.reset
 
 
-def time_reset(env):
-    wall, cpu = time.perf_counter(), time.process_time()
-    env.reset()
-    return time.perf_counter() - wall, time.process_time() - cpu
-
-
-def in_collector(env, steps=STEPS, warm_up=False, close=True, **options):
-    """Times `steps` random steps of every env, then one reset.
-
-    The steps come first, so that any work done ahead for the reset is counted.
-    """
+def in_collector(env, steps=STEPS, warm_up=False, **options):
+    """Times `steps` random steps of every env, then one reset."""
     torch.manual_seed(0)
     rows = env.batch_size.numel()
     collector = Collector(env, None, frames_per_batch=BATCH * rows, total_frames=-1, **options)
@@ -58,9 +48,9 @@ def in_collector(env, steps=STEPS, warm_up=False, close=True, **options):
     for _ in range(steps // BATCH):
         next(batches)
     step = (time.perf_counter() - start) / (steps // BATCH * BATCH)
-    wall, cpu = time_reset(env)
-    collector.shutdown(close_env=close)
-    return Timing(step / rows, wall / rows, cpu / rows)
+    reset = seconds_each(env.reset, 1)
+    collector.shutdown()
+    return Timing(step / rows, reset / rows)
 
 
 def seconds_each(call, times):

@@ -1,8 +1,9 @@
 """Compiles the engine. Only files that changed, or whose headers did, are compiled again.
 
-setup.py uses this for the extension, and the Makefile for the sanitizers and CUDA.
+setup.py, the Makefile and the tests of other builds all use this.
 """
 
+import argparse
 import hashlib
 import importlib.util
 import os
@@ -74,25 +75,80 @@ def compile_all(
         return list(threads.map(build, files))
 
 
+def _link(command: Sequence[str], objects: Sequence[Path], target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    linked = target.with_suffix(".new")  # A running program may have the old one open.
+    subprocess.run([*command, *objects, "-o", linked], check=True)
+    linked.replace(target)
+
+
+def _binding_includes() -> list[str]:
+    import nanobind
+
+    robin_map = Path(nanobind.include_dir()).with_name("ext") / "robin_map/include"
+    return [nanobind.include_dir(), str(robin_map), sysconfig.get_path("include")]
+
+
 def build_extension(target: Path) -> None:
     import nanobind
 
     command = [*compiler(), *FLAGS, "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden"]
     command += shlex.split(os.environ.get("CXXFLAGS", ""))
-    home = Path(nanobind.include_dir()).parent
-    includes = [home / "include", home / "ext/robin_map/include", sysconfig.get_path("include")]
-    bindings = [*sorted((ENGINE / "bindings").glob("*.cc")), home / "src/nb_combined.cpp"]
+    bindings = [*(ENGINE / "bindings").glob("*.cc"), Path(nanobind.source_dir(), "nb_combined.cpp")]
     version = f"{nanobind.__version__} {sysconfig.get_config_var('EXT_SUFFIX')}"
     objects = compile_all(command, sources()) + compile_all(
-        [*command, "-fno-strict-aliasing"], bindings, list(map(str, includes)), version
+        [*command, "-fno-strict-aliasing"], sorted(bindings), _binding_includes(), version
     )
     unresolved = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-    target.parent.mkdir(parents=True, exist_ok=True)
-    linked = target.with_suffix(".new")  # A running program may have the old one open.
-    subprocess.run([*command, "-shared", *unresolved, *objects, "-o", linked], check=True)
-    linked.replace(target)
+    _link([*command, "-shared", *unresolved], objects, target)
+
+
+def build_tests(compiler_and_flags: Sequence[str], name: str) -> Path:
+    """Returns the program in engine/test."""
+    command, target = [*compiler_and_flags, *FLAGS], OBJECTS / f"test-{name}"
+    _link(command, compile_all(command, sources("test")), target)
+    return target
+
+
+def check_cuda() -> None:
+    """Compiles every level's rules for a GPU. A call to host code is an error."""
+    nvcc = os.environ.get("NVCC") or shutil.which("nvcc")
+    if nvcc is None:
+        sys.exit("This needs nvcc, but no GPU. One way: conda install -c conda-forge cuda-nvcc")
+    command = [
+        nvcc,
+        "-x",
+        "cu",
+        "-std=c++20",
+        "--fmad=false",
+        "--Werror=all-warnings",
+        f"-I{ENGINE}",
+    ]
+    levels = compile_all(command, sorted((ENGINE / "levels").rglob("*.cc")))
+    print(f"The rules in {len(levels)} files compile for CUDA.")
+
+
+def check_with_clang_tidy() -> None:
+    system = [flag for path in _binding_includes() for flag in ("-isystem", path)]
+
+    def passes(file: Path) -> bool:
+        command = ["clang-tidy", "--quiet", str(file), "--", *FLAGS, *system]
+        checked = subprocess.run(command, capture_output=True, text=True)
+        print(checked.stdout, end="", flush=True)
+        return checked.returncode == 0
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        if not all(list(threads.map(passes, sources("bindings", "test")))):
+            sys.exit("clang-tidy found faults.")
+
+
+def build_in_place() -> None:
+    module = f"_engine{sysconfig.get_config_var('EXT_SUFFIX')}"
+    build_extension(ENGINE.parent / "torchrl_envs_ext/meltingpot/native" / module)
 
 
 if __name__ == "__main__":
-    module = f"_engine{sysconfig.get_config_var('EXT_SUFFIX')}"
-    build_extension(ENGINE.parent / "torchrl_envs_ext/meltingpot/native" / module)
+    jobs = {"build": build_in_place, "cuda": check_cuda, "tidy": check_with_clang_tidy}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", nargs="?", choices=jobs, default="build")
+    jobs[parser.parse_args().job]()

@@ -151,7 +151,8 @@ def test_list_shows_every_game_and_names_what_is_missing(run, families):
 def test_list_describes_one_game(run):
     lines = run("list", "meltingpot:daycare")[0].splitlines()
     assert lines[:3] == ["daycare", "  players: 2", "  roles: child, parent"]
-    assert [line.split(":")[0] for line in lines[3:]] == ["  actions", "  observations"]
+    assert [line.split(":")[0] for line in lines[3:5]] == ["  actions", "  observations"]
+    assert lines[5:] == ["  engine: native"]
 
 
 @pytest.mark.oldest
@@ -287,7 +288,8 @@ def test_doctor_names_each_fault_and_its_command(run, monkeypatch, tmp_path):
     out, _ = run("doctor", status=1)
     for line in (
         r"PROBLEM +TorchRL .*undefined symbol.* pip install",
-        r"PROBLEM +Melting Pot engine .*pip install dmlab2d",
+        r"ok +Native engine +19 levels",
+        r"absent +Lua engine .*pip install dmlab2d",
         r"PROBLEM +Melting Pot games .*torchrl-envs fetch",
         r"PROBLEM +dependencies +torchrl is 0\.3, not .* pip install",
         r"absent +extra \[ray\] +missing ray\. Run: pip install .*\[ray\]",

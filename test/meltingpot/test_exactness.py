@@ -1,13 +1,10 @@
-"""Every Lua level, briefly, against the reference: pictures, tiles, rewards and events."""
-
-import shutil
+"""Every level, briefly, against the reference: pictures, tiles, rewards and events."""
 
 import crowded
 import pytest
 from playing import compare
 
-from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.meltingpot import catalogue, tuning
+from torchrl_envs_ext.meltingpot import catalogue
 
 # One substrate for each level, the frames to play, and an event that must occur in them.
 LEVELS = {
@@ -49,25 +46,12 @@ def test_gifts_equal_the_reference_with_prefab_overrides():
     assert compare("gift_refinements", 0, [120], prefab_overrides=overrides)["gift"]
 
 
-def test_feeding_the_factory_equals_the_reference():
-    assert compare(crowded.factory(), 2, [100])["any reward"]
+@pytest.mark.parametrize("engine", ["native", "lua"])
+def test_feeding_the_factory_equals_the_reference(engine):
+    assert compare(crowded.factory(), 2, [100], engine=engine)["any reward"]
 
 
-def test_later_episodes_equal_the_reference():
-    # The first is long enough for the second to be built in the background.
-    compare("coins", 3, [30, 10, 10])
-
-
-def test_the_comparison_fails_when_a_replacement_is_broken(tmp_path, monkeypatch):
-    broken = shutil.copytree(tuning.LUA, tmp_path / "lua")
-    file = broken / "ext/tuned/simulation.lua"
-    file.write_text(file.read_text().replace("a.priority > b.priority", "a.priority < b.priority"))
-    monkeypatch.setattr(tuning, "LUA", broken)
-    with pytest.raises(AssertionError, match="at frame"):
-        compare("prisoners_dilemma_in_the_matrix__arena", 0, [200], tiles=False)
-
-
-def test_stock_lua_can_be_asked_for_and_equals_the_reference(monkeypatch):
-    monkeypatch.setenv("TORCHRL_ENVS_STOCK_LUA", "1")
-    assert not MeltingpotEnv("coins").tuned
-    compare("coins", 1, [60])
+@pytest.mark.parametrize("engine", ["native", "lua"])
+def test_later_episodes_equal_the_reference(engine):
+    # The first is long enough for the Lua engine to build the second in the background.
+    compare("coins", 3, [30, 10, 10], engine=engine)

@@ -1,9 +1,6 @@
 """Levels, views and game files other than the stock ones."""
 
-import shutil
-
 import pytest
-import torch
 from playing import compare
 
 from torchrl_envs_ext import MeltingpotEnv
@@ -111,19 +108,6 @@ def test_unusual_views_are_drawn_as_the_engine_does(changes, centered):
             avatar["kwargs"]["view"] = {**view, "centered": centered}
 
     compare(edited("prisoners_dilemma_in_the_matrix__repeated", edit), 0, [64])
-
-
-@pytest.mark.parametrize("file", ["modules/game_object.lua", "levels/coins/components.lua"])
-def test_other_game_files_run_on_stock_code(tmp_path, monkeypatch, file):
-    tuned = MeltingpotEnv("coins", seed=0)
-    expected = tuned.reset()["RGB"]
-    lua = shutil.copytree(source.root() / "meltingpot/lua", tmp_path / "meltingpot/lua")
-    with (lua / file).open("a") as text:
-        text.write("-- another version\n")
-    monkeypatch.setattr(source, "root", lambda: tmp_path)
-    env = MeltingpotEnv("coins", seed=0)
-    assert tuned.tuned and not env.tuned
-    assert torch.equal(env.reset()["RGB"], expected)
 
 
 def test_the_jit_gives_up_when_it_cannot_get_memory(tmp_path, caplog):

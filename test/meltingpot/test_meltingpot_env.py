@@ -108,7 +108,7 @@ def test_playing_is_silent_and_light_and_leaves_the_stock_import_alone():
 
 def test_the_engines_chatter_goes_to_logging(caplog):
     with caplog.at_level("INFO", "torchrl_envs_ext"):
-        MeltingpotEnv(COOKING)
+        MeltingpotEnv(COOKING, engine="lua")
     assert "not found in the charPrefabMap" in caplog.text and "\x1b" not in caplog.text
 
 

@@ -1,12 +1,13 @@
 """Saving and restoring real games, in a new process and from committed files."""
 
 import hashlib
+import os
 import subprocess
 import sys
 
 import pytest
 import torch
-from paths import FIXTURES
+from paths import FIXTURES, SUPPORT
 from torchrl.collectors import Collector
 from torchrl.envs import RewardSum, TransformedEnv
 from toy_env import play
@@ -43,7 +44,9 @@ def test_an_env_and_a_collector_go_on_in_a_new_process(closing, tmp_path):
     next(batches)
     torch.save({"env": env.state_dict(), "collector": collector_state_dict(first)}, tmp_path / "in")
     expected = [play(env, env.observe(), 20), *(batch.clone() for batch in batches)]
-    subprocess.run([sys.executable, __file__, tmp_path / "in", tmp_path / "out"], check=True)
+    command = [sys.executable, __file__, tmp_path / "in", tmp_path / "out"]
+    paths = os.pathsep.join([str(SUPPORT), os.environ.get("PYTHONPATH", "")])
+    subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": paths})
     results = torch.load(tmp_path / "out", weights_only=False)
     assert len(expected) == 3
     for ours, theirs in zip(results, expected, strict=True):

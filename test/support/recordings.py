@@ -1,10 +1,9 @@
 """Records what a slow, trusted implementation plays, as a digest a frame, and checks ours by it.
 
-    python recordings.py reference|release FOLDER NAME...
-
-For "release", put a checkout of the released commit first on PYTHONPATH.
+`python recordings.py FILE NAME` records with whichever torchrl_envs_ext is first on the path.
 """
 
+import functools
 import itertools
 import sys
 import zlib
@@ -25,12 +24,17 @@ RELEASE_OPTIONS = {"seed": 7, "observations": "tiles", "events": True, "truncate
 PICTURE_EVERY = 50
 
 
+@functools.cache
+def _label(name, dtype):
+    return f"{name}:{dtype}".encode()
+
+
 def digest(arrays, events):
     """Sums up one frame: named arrays, whatever their shapes, and raw events."""
     total = 0
     for name in sorted(arrays):
         array = np.ascontiguousarray(arrays[name])
-        total = zlib.crc32(array, zlib.crc32(f"{name}:{array.dtype}".encode(), total))
+        total = zlib.crc32(array, zlib.crc32(_label(name, array.dtype), total))
     for name, values in events:
         parts = (v if isinstance(v, bytes) else v.dtype.char.encode() + v.tobytes() for v in values)
         total = zlib.crc32(b"\0".join([name.encode(), *parts]), total)
@@ -123,18 +127,6 @@ def check(path, env, digest_of):
                 assert digest_of(env, data, frame) == expected, f"episode {index}, frame {frame}"
 
 
-def main(kind, folder, *names):
-    """Makes the recordings that are missing, so that a stopped run can go on."""
-    torch.set_num_threads(1)
-    for name in names:
-        if kind == "release":
-            wanted = {f"{name}.npz": record_own(name)}
-        else:
-            wanted = {f"{name}-{seed}.npz": record_reference(name, seed) for seed in SEEDS}
-        for file, episodes in wanted.items():
-            if not (path := Path(folder, kind, file)).exists():
-                save(path, episodes)
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    torch.set_num_threads(1)
+    save(Path(sys.argv[1]), record_own(sys.argv[2]))

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from torchrl_envs_ext.protocol import Ending, Field, Layout, Simulator
+from torchrl_envs_ext.protocol import BatchSimulator, Ending, Field, Layout, Simulator
 
 MOVES = 3
 RAISE, DIE, HANG, SPIN = range(MOVES, MOVES + 4)
@@ -61,3 +61,37 @@ class Walk(Simulator):
 
     def modules(self):
         return sorted(sys.modules)
+
+
+class Counters(BatchSimulator):
+    """Each row adds up its actions, from a start that its seed gives."""
+
+    redraws = True
+
+    def start(self, first, config):
+        self.totals, self.config = np.zeros(len(first)), config
+
+    def layout(self):
+        number = Field((), np.float64)
+        action = Field((), np.int64, choices=MOVES)
+        return Layout({("total",): number}, {("action",): action}, {("reward",): number})
+
+    def reset(self, rows, episodes):
+        self.totals[rows] = [episodes[row].seed for row in np.flatnonzero(rows)]
+        return {}
+
+    def step(self, rows, arrays):
+        limit = self.config.max_frames or 2**62
+        frames = np.minimum(self.config.frame_skip, limit - arrays.frames[rows])
+        arrays.rewards["reward",][rows] = gains = frames * arrays.actions["action",][rows]
+        self.totals[rows] += gains
+        arrays.frames[rows] += frames
+        arrays.endings[rows] = Ending.TRUNCATED * (arrays.frames[rows] == limit)
+        return {}
+
+    def observe(self, rows, out):
+        out["total",][rows] = self.totals[rows]
+        return {}
+
+    def total(self, row):
+        return self.totals[row]

@@ -105,6 +105,8 @@ def _packages() -> Iterator[_Finding]:
         yield _Finding("PROBLEM", "package", f"not installed. Run: {_checks.install_command()}")
         return
     declared = [Requirement(line) for line in package.requires or ()]
+    # dmlab2d is installed by default, but stock games do without it.
+    declared = [need for need in declared if need.name != "dmlab2d"]
     required = _needed(declared, "")
     if faults := _faults(required):
         yield _Finding("PROBLEM", "dependencies", f"{faults}. Run: {_checks.install_command()}")

@@ -49,8 +49,6 @@ def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
         source.require_engine()
     except ImportError as error:
         raise ImportError(f"{problem} {error}") from error
-    if games.awaits_rules(blueprint.settings(0)):
-        return EngineChoice("lua")
     advice = 'It runs on the Lua engine, which is much slower. engine="lua" silences this.'
     return EngineChoice("lua", f"{problem} {advice}")
 

@@ -129,8 +129,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
 
     @property
     def tuned(self) -> bool:
-        """Whether the level runs on this package's rules, native or in Lua, or on stock code."""
-        return bool(self._layout.info["tuned"])
+        """Whether the level runs on this package's rules, and not on its own Lua."""
+        return self.engine == "native"
 
     @property
     def tile_names(self) -> tuple[str, ...]:

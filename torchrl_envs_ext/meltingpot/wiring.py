@@ -58,8 +58,7 @@ class Wiring:
         offered = self._offered(blueprint, specs)
         if not options.world_rgb:
             offered.pop((WORLD, "RGB"), None)
-        self._fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((players,), np.float64)}
-        self._choices = len(blueprint.action_set)
+        fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((players,), np.float64)}
         self.sources: dict[Key, tuple[str, ...]] = {}
         self.tiled: dict[Key, tuple[str, ...]] = {}
         for key, names in offered.items():
@@ -72,16 +71,13 @@ class Wiring:
                 self.tiled[key] = names
             else:
                 self.sources[key] = names
-            self._fields[key] = Field(shape if key[0] == WORLD else (players, *shape), dtype)
+            fields[key] = Field(shape if key[0] == WORLD else (players, *shape), dtype)
         self.counted = declared_events(settings) if options.events else {}
-        self._fields |= dict.fromkeys(sorted({*self.counted.values()}), Field((players,), np.int64))
-
-    def layout(self, *, tuned: bool) -> Layout:
-        return Layout(
-            self._fields,
-            {ACTION: Field((self.players,), np.int64, choices=self._choices)},
-            {REWARD: Field((self.players,), np.float64)},
-            {"tuned": tuned},
+        counts = sorted({*self.counted.values()})
+        self.layout = Layout(
+            fields | dict.fromkeys(counts, Field((players,), np.int64)),
+            {ACTION: Field((players,), np.int64, choices=len(blueprint.action_set))},
+            {REWARD: Field((players,), np.float64)},
         )
 
     def _offered(self, blueprint: Blueprint, specs: Specs) -> dict[Key, tuple[str, ...]]:

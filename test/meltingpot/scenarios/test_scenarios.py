@@ -116,7 +116,7 @@ env = MeltingpotScenarioEnv({SCENARIO!r}, num_workers=1, seed=0)
 assert env.rollout(3).shape == (1, 3) and env.background_names() == [["noop_bot"]]
 if sys.platform == "linux":
     loaded = open(f"/proc/{{env.worker_pids[0]}}/maps").read()
-    assert "dmlab2d" in loaded and "libtorch" not in loaded and "tensorflow" not in loaded
+    assert "native/_engine" in loaded and "libtorch" not in loaded and "tensorflow" not in loaded
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tarfile
 import time
-import types
 
 import pytest
 from paths import PROJECT
@@ -238,7 +237,7 @@ def test_a_missing_engine_says_why(monkeypatch, differences, message):
 def test_the_engine_is_required_only_where_it_has_a_wheel(monkeypatch, glibc, required):
     pretend_platform(monkeypatch, libc_ver=("glibc", glibc))
     declared = {}
-    monkeypatch.setitem(sys.modules, "setuptools", types.SimpleNamespace(setup=declared.update))
+    monkeypatch.setattr("setuptools.setup", declared.update)
     runpy.run_path(str(PROJECT / "setup.py"))
     names = [line.split(">")[0] for line in declared["install_requires"]]
     assert "torchrl" in names

@@ -35,7 +35,7 @@ class _LuaWiring(Wiring):
     """
 
     def __init__(self, world: World, blueprint: Blueprint, options: ObservationOptions) -> None:
-        self.specs, controls, self.tuned = world.specs(), world.controls(), bool(world.tuning)
+        self.specs, controls = world.specs(), world.controls()
         super().__init__(blueprint, world.settings, options, self.specs, controls)
         self.whole: dict[Key, str] = {}
         for key, names in self.sources.items():
@@ -79,7 +79,7 @@ class LuaSubstrate(Substrate):
         return _LuaWiring(world, self.blueprint, self._options)
 
     def layout(self) -> Layout:
-        return self._wiring.layout(tuned=self._wiring.tuned)
+        return self._wiring.layout
 
     def observation_names(self) -> Collection[str]:
         return self._wiring.specs

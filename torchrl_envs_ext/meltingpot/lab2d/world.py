@@ -14,7 +14,7 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.lab2d.scene import Sprites
 from torchrl_envs_ext.meltingpot.sprites import SpriteList
-from torchrl_envs_ext.meltingpot.stock import checked, source
+from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Settings
 from torchrl_envs_ext.meltingpot.wiring import Control, Specs
 
@@ -52,14 +52,12 @@ class World:
         script = settings.script()
         folders = [script.parent, settings.levels_folder(), root, runfiles]
         self.settings, self.seed = settings, seed
-        self.tuning = checked.tuning_for(root, script)
         arguments = {
             # The colon ends the name, in case the path has one of its own.
             "levelName": f"{LUA / 'boot.lua'}:",
             "script": str(script),
             "subLevel": settings.level.partition(":")[2],
             "searchPath": ";".join(f"{f}/?.lua;{f}/?/init.lua" for f in folders),
-            "tuning": self.tuning,
             "census": str(census).lower(),
             "settings": settings.text,
             "seed": str(seed),

@@ -87,7 +87,7 @@ class NativeBatch(BatchSimulator):
         return names, tiled, _NO_COUNTER, size // len(names)
 
     def layout(self) -> Layout:
-        return self.wiring.layout(tuned=True)
+        return self.wiring.layout
 
     def _assign(self, rows: np.ndarray, streams: np.ndarray) -> Failures:
         """Gives rows the games of their new streams. Most substrates have one game for all."""

@@ -51,13 +51,6 @@ def obstacle(blueprint: Blueprint) -> str | None:
     return None
 
 
-def awaits_rules(settings: Settings) -> bool:
-    """Tells whether a level is a stock one that the engine does not have."""
-    script = settings.script()
-    stock = not checked.difference(source.root(), script)
-    return stock and script.parent.name not in _engine.levels()
-
-
 def list_sprites(settings: Settings) -> SpriteList:
     size, names, painted, layers, maps = compile_game(settings).sprites()
     return SpriteList(

@@ -68,12 +68,6 @@ def difference(root: Path, script: Path) -> str | None:
     return None
 
 
-def tuning_for(root: Path, script: Path) -> str:
-    """Returns the name of the level's tuned Lua, or "" if it must run on stock code."""
-    usable = dmlab2d_version() == _recorded()["dmlab2d"] and not difference(root, script)
-    return script.parent.name if usable and not stock_lua_is_forced() else ""
-
-
 def installed_hashes() -> dict[str, object]:
     """Returns what checked.json would hold for the installed files."""
     lua = source.root() / "meltingpot/lua"

@@ -1,5 +1,5 @@
 -- The level that the engine runs. It loads our Lua, then the real level, and
--- stands between that level and the engine. engine.py is the other side.
+-- stands between that level and the engine. world.py is the other side.
 
 local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 -- Not the working directory: a stray components.lua there would change the game.
@@ -17,18 +17,13 @@ local api, level, specs = {}, nil, {}
 
 local function loadLevel(kwargs)
   package.path = kwargs.searchPath .. ';' .. package.path
-  local tuned = kwargs.tuning ~= '' and jit and require 'ext.tuned'
-  if tuned then tuned.beforeLevel() end
   level = assert(loadfile(kwargs.script))(kwargs.script)
   if type(level) == 'function' then level = level(kwargs.subLevel) end
-  if tuned then tuned.afterLevel(kwargs.tuning) end
+  if kwargs.script:find('/factory_of_the_commons/init%.lua$') then require 'ext.factory_mend' end
   if kwargs.census == 'true' then require 'ext.census' end
 
-  local settings, order = {env_seed = kwargs.seed}, {}
-  for key, value in kwargs.settings:gmatch('([^\31]*)\31([^\30]*)\30') do
-    settings[key], order[#order + 1] = value, key
-  end
-  if tuned then tuned.expectSettings(settings, order) end
+  local settings = {env_seed = kwargs.seed}
+  for key, value in kwargs.settings:gmatch('([^\31]*)\31([^\30]*)\30') do settings[key] = value end
   level:init(settings)
 
   for i, spec in ipairs(level:observationSpec()) do
@@ -46,7 +41,6 @@ local function loadLevel(kwargs)
   specs[#specs + 1] = {name = 'EXT.MESSAGES', type = 'String', read = messages.drain}
   specs[#specs + 1] = {name = 'EXT.FAULT', type = 'String', read = guard.fault}
   api.discreteActions = guard.wrap(function(_, actions) level:discreteActions(actions) end)
-  api.afterStart = tuned and tuned.afterStart
 end
 
 function api:init(kwargs)
@@ -66,7 +60,6 @@ function api:start(episode, seed)
   withoutGil.call(function()
     level:start(episode, seed)
     guard.check()
-    if api.afterStart then api.afterStart() end
   end)
 end
 

@@ -1,0 +1,125 @@
+"""Measures the native engine without TorchRL. docs/performance.md gives the method.
+
+`rules` and `building` compare it with release 0.1.0, whose package must be in the folder --release.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from timing import EPISODE, PANEL, table
+
+from torchrl_envs_ext import MeltingpotEnv
+from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.census import take_census
+from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
+from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig, StepArrays
+
+HERE = Path(__file__).parent
+
+
+def in_new_process(job, name, package=HERE.parent):
+    command = [sys.executable, HERE / "either_release.py", job, name]
+    variables = {**os.environ, "PYTHONPATH": str(package)}
+    return json.loads(
+        subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def engine_seconds(name, rows, threads=1, observations=None, frames=EPISODE):
+    """Returns the seconds of one row's step, with the resets that fall due and a first one."""
+    blueprint = Blueprint(name)
+    atlas = take_census(blueprint, "native") if observations == "tiles" else None
+    batch = NativeBatch(blueprint, ObservationOptions(atlas), threads)
+    episodes = Episodes.of(Episode(0, index) for index in range(rows))
+    batch.start(episodes, RowConfig())
+    fields, shape = batch.layout().observations, (rows, len(blueprint.roles))
+    out = {key: np.ones((rows, *field.shape), field.dtype) for key, field in fields.items()}
+    actions, counters = np.zeros(shape, np.int64), (np.zeros(rows, t) for t in (np.int64, np.uint8))
+    arrays = StepArrays({ACTION: actions}, {REWARD: np.zeros(shape)}, *counters)
+    drawn = np.random.default_rng(0).integers(len(blueprint.action_set), size=(frames, *shape))
+    everyone = np.ones(rows, np.bool_)
+
+    def play():
+        start, failures = time.perf_counter(), batch.reset(everyone, episodes)
+        for actions[...] in drawn:
+            failures |= batch.step(everyone, arrays)
+            if np.count_nonzero(arrays.endings):
+                failures |= batch.reset(arrays.endings != 0, episodes)
+            if observations:
+                failures |= batch.observe(everyone, out)
+        assert not failures, failures
+        return (time.perf_counter() - start) / frames / rows
+
+    return min(play() for _ in range(3))
+
+
+def rules(args):
+    with table("Substrate", "Tuned Lua (µs)", "Native (µs)", "Ratio") as row:
+        for name in args.names:
+            theirs, ours = in_new_process("frame", name, args.release), engine_seconds(name, 16)
+            row(name, f"{theirs * 1e6:.0f}", f"{ours * 1e6:.2f}", theirs / ours)
+
+
+def building(args):
+    header = ["0.1.0 (s)", "Now (s)", "Ratio", "256 rows (s)"]
+    with table("Substrate", *header) as row:
+        for name in args.names:
+            theirs = in_new_process("build", name, args.release)
+            ours, many = in_new_process("build", name), in_new_process("build_many", name)
+            row(name, f"{theirs:.2f}", f"{ours:.2f}", theirs / ours, f"{many:.2f}")
+
+
+def threads(args):
+    cases = {"Rules": (256, None), "Tiles": (256, "tiles"), "Pixels": (64, "rgb")}
+    with table(
+        "Substrate", *(f"{c}{unit}" for c in cases for unit in (" (µs)", ", 2 threads"))
+    ) as row:
+        for name in args.names:
+            cells = []
+            for rows, form in cases.values():
+                one, two = (engine_seconds(name, rows, count, form, 200) for count in (1, 2))
+                cells += [f"{one * 1e6:.1f}", one / two]
+            row(name, *cells)
+
+
+def memory(args):
+    process = psutil.Process()
+    before = peak = process.memory_info().rss
+    with MeltingpotEnv("commons_harvest__open", seed=0, num_envs=4096, observations="tiles") as env:
+        data = env.reset()
+        for _ in range(2 * EPISODE):
+            _, data = env.step_and_maybe_reset(env.rand_action(data))
+            peak = max(peak, process.memory_info().rss)
+    with table("4,096 envs with tiles, 2,000 steps", "MB") as row:
+        row("the whole process, at most", f"{peak / 1e6:.0f}")
+        row("of that, before the env was built", f"{before / 1e6:.0f}")
+
+
+def main():
+    parts = {part.__name__: part for part in (rules, building, threads, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--names", nargs="+", default=PANEL, help='substrates, or "all"')
+    parser.add_argument("--release", type=Path, help="from: git worktree add FOLDER f3adb16")
+    args = parser.parse_args()
+    if {"rules", "building"} & {*args.parts} and not (args.release and args.release.is_dir()):
+        parser.error("--release must name a checkout of release 0.1.0")
+    if args.names == ["all"]:
+        args.names = catalogue.substrates()
+    torch.set_num_threads(1)
+    for part in args.parts:
+        parts[part](args)
+
+
+if __name__ == "__main__":
+    main()

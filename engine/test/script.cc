@@ -1,0 +1,113 @@
+#include "test/script.h"
+
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "batch/batch.h"
+
+namespace engine::test {
+namespace {
+
+// CRC-32, as zlib computes it.
+uint32_t crc(uint32_t sum, const void* data, size_t bytes) {
+  static const auto table = [] {
+    std::array<uint32_t, 256> entries{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      uint32_t& entry = entries[byte] = byte;
+      for (int bit = 0; bit < 8; ++bit) entry = entry >> 1 ^ (entry % 2 == 1 ? 0xEDB88320 : 0);
+    }
+    return entries;
+  }();
+  sum = ~sum;
+  for (size_t i = 0; i < bytes; ++i) {
+    sum = table[(sum ^ static_cast<const uint8_t*>(data)[i]) & 0xFF] ^ sum >> 8;
+  }
+  return ~sum;
+}
+
+std::shared_ptr<const Atlas> atlas_of(const CompiledGame& game) {
+  std::set<Image> images = {plain_image({0, 0, 0, 0}, game.looks->size)};
+  for (const Image& image : game.looks->images) {
+    if (!image.empty()) images.insert(image);
+  }
+  return std::make_shared<Atlas>(std::vector(images.begin(), images.end()), game.looks->layers,
+                                 false);
+}
+
+}  // namespace
+
+Script Script::read(const std::string& path) {
+  std::ifstream file(path);
+  file.exceptions(std::ios::failbit);
+  const auto sized = [&](auto& list) -> auto& {
+    size_t size = 0;
+    file >> size;
+    list.resize(size);
+    return list;
+  };
+  Script script;
+  file >> script.level >> script.digest;
+  for (std::string& name : sized(script.observations)) file >> name;
+  for (auto& action : sized(script.action_set)) {
+    std::vector<std::string> controls;
+    for (std::string& control : sized(controls)) file >> control;
+    for (const std::string& control : controls) file >> action[control];
+  }
+  for (auto& frame : sized(script.actions)) {
+    for (int64_t& action : sized(frame)) file >> action;
+  }
+  std::ostringstream rest;
+  rest << (file >> std::ws).rdbuf();
+  script.settings = rest.str();
+  return script;
+}
+
+std::vector<uint32_t> play(const Script& script, const std::shared_ptr<const CompiledGame>& game,
+                           const PlayOptions& options) {
+  const int players = game->game.players.size;
+  const auto rows = static_cast<size_t>(options.rows);
+  const auto atlas = options.tiles ? atlas_of(*game) : nullptr;
+  BatchConfig config{options.rows, players, options.threads, 1, 0, script.action_set, {}, true, {}};
+  size_t row_bytes = 0;
+  for (const std::string& name : script.observations) {
+    const size_t bytes = observation_bytes(*game, game->observation(name), atlas.get());
+    config.outputs.push_back({{name}, atlas, -1, 1, bytes});
+    row_bytes += bytes;
+  }
+  std::vector<uint8_t> observed(rows * row_bytes);
+  const auto mask = std::make_unique<bool[]>(rows);
+  Job job{mask.get(), {}, {}};
+  for (size_t at = 0; const Output& output : config.outputs) {
+    job.targets.push_back({observed.data() + at, static_cast<ptrdiff_t>(row_bytes)});
+    at += output.part_bytes;
+  }
+  Batch batch(std::move(config));
+  for (int row = 0; row < options.rows; ++row) batch.assign(row, game, std::to_string(row));
+
+  std::vector<int64_t> episodes(rows, -1);
+  std::vector<int64_t> frames(rows);
+  std::vector<int64_t> actions(rows * players);
+  std::vector<double> rewards(rows * players);
+  std::vector<uint8_t> ended(rows, 1);
+  std::vector<uint32_t> digests(rows);
+  for (size_t frame = 0; frame < std::min(script.actions.size(), options.frames); ++frame) {
+    for (size_t row = 0; row < rows; ++row) {
+      mask[row] = ended[row] != 0;
+      episodes[row] += mask[row] ? 1 : 0;
+    }
+    batch.reset(job, episodes.data());
+    const std::vector<int64_t>& given = script.actions[frame];
+    for (size_t i = 0; i < actions.size(); ++i) actions[i] = given[i % players % given.size()];
+    std::fill_n(mask.get(), rows, true);
+    const StepArrays arrays{actions.data(), rewards.data(), frames.data(), ended.data()};
+    for (const Failure& failure : batch.step(job, arrays)) ended[failure.row] = 1;
+    for (size_t row = 0; row < rows; ++row) {
+      digests[row] = crc(digests[row], observed.data() + row * row_bytes, row_bytes);
+      digests[row] = crc(digests[row], &rewards[row * players], players * sizeof(double));
+    }
+  }
+  return digests;
+}
+
+}  // namespace engine::test

@@ -1,0 +1,50 @@
+"""Every substrate is native, and plays what was recorded from the reference."""
+
+import subprocess
+import sys
+
+import pytest
+import scripts
+from paths import SUPPORT
+
+from torchrl_envs_ext import MeltingpotEnv
+from torchrl_envs_ext.meltingpot import catalogue
+
+
+@pytest.mark.parametrize("name", catalogue.substrates())
+def test_a_substrate_plays_its_recorded_game(name):
+    with MeltingpotEnv(name, seed=0) as env:
+        assert env.engine == "native" and env.tuned
+        assert scripts.play(env, name) == scripts.recorded()[name]["digest"]
+
+
+WITHOUT_DMLAB2D = """
+import sys
+{setup}
+import pytest, scripts
+from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv
+
+env = MeltingpotEnv("coins", seed=0, events=True)
+assert scripts.play(env, "coins") == scripts.recorded()["coins"]["digest"]
+env.load_state_dict(env.state_dict())
+MeltingpotScenarioEnv("territory__open_2", observations="tiles").rollout(2)
+assert sys.modules.get("dmlab2d") is None
+{check}
+"""
+REFUSED = """
+with pytest.raises(ImportError, match="pip install dmlab2d"):
+    MeltingpotEnv("coins", engine="lua")
+"""
+
+
+@pytest.mark.parametrize(
+    ("setup", "check"),
+    [
+        ("import os; os.environ['TORCHRL_ENVS_VECTORS'] = 'portable'", ""),
+        ("sys.modules['dmlab2d'] = None", REFUSED),
+    ],
+    ids=["installed, on portable code", "missing"],
+)
+def test_stock_games_never_import_dmlab2d(setup, check):
+    script = WITHOUT_DMLAB2D.format(setup=setup, check=check)
+    subprocess.run([sys.executable, "-c", script], cwd=SUPPORT, check=True)

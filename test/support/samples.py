@@ -1,0 +1,22 @@
+# One substrate for each level.
+LEVELS = (
+    "allelopathic_harvest__open",
+    "boat_race__eight_races",
+    "chemistry__two_metabolic_cycles",
+    "clean_up",
+    "coins",
+    "collaborative_cooking__cramped",
+    "commons_harvest__open",
+    "coop_mining",
+    "daycare",
+    "externality_mushrooms__dense",
+    "factory_commons__either_or",
+    "fruit_market__concentric_rivers",
+    "gift_refinements",
+    "hidden_agenda",
+    "paintball__capture_the_flag",
+    "paintball__king_of_the_hill",
+    "predator_prey__open",
+    "prisoners_dilemma_in_the_matrix__arena",
+    "territory__inside_out",
+)
