@@ -5,6 +5,7 @@ install. A marker covers the machine that a wheel of ours is carried to, but can
 version of glibc or macOS: that is checked here, on the machine that builds.
 """
 
+import os
 import runpy
 import tomllib
 from pathlib import Path
@@ -21,7 +22,9 @@ LUA_ENGINE = (
 here = Path(__file__).parent
 settings = tomllib.loads((here / "pyproject.toml").read_text(encoding="utf-8"))
 dependencies = settings["tool"]["torchrl_envs_ext"]["dependencies"]
-if not runpy.run_path(str(here / "torchrl_envs_ext/meltingpot/stock/wheels.py"))["obstacle"]():
+obstacle = runpy.run_path(str(here / "torchrl_envs_ext/meltingpot/stock/wheels.py"))["obstacle"]
+# cibuildwheel builds on an old glibc, for the platforms that dmlab2d has.
+if os.environ.get("CIBUILDWHEEL") or not obstacle():
     dependencies.append(LUA_ENGINE)
 
 toolchain = runpy.run_path(str(here / "engine/toolchain.py"))

@@ -59,12 +59,25 @@ jobs:
           torchrl-envs check coins
           torchrl-envs doctor
 
+  sanitizers:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-sanitize
+
   sweeps:
     if: github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-24.04
     timeout-minutes: 360
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # The sweeps play release 0.1.0 too.
+      - run: sudo apt-get update && sudo apt-get install -y clang g++-aarch64-linux-gnu qemu-user
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -205,6 +205,11 @@ class SimulatorEnv(SeededEnv):
         self._reset_rows(rows, options)
         return self._emit(self._reset_outputs)
 
+    def _reset_proc_data(self, tensordict: Any, tensordict_reset: TensorDict) -> TensorDict:
+        if tensordict is None:
+            return tensordict_reset  # There is nothing to merge, and every row has just started.
+        return super()._reset_proc_data(tensordict, tensordict_reset)
+
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
         self._batch.reset(rows, options)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import numbers
 import random
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -164,7 +165,7 @@ class Blueprint:
         _check_overrides(self.overrides, settings.simulation.get("prefabs", {}))
         builder.apply_prefab_overrides(settings, self.overrides)
         builder.maybe_build_and_add_avatar_objects(settings)
-        flat = builder.parse_python_settings_for_dmlab2d(settings)
+        flat = dict(_leaves("", settings))
         name, directory = flat.pop("levelName"), flat.pop("levelDirectory", "")
         flat.pop("env_seed", None)
         mixer_seed = flat.pop("mixerSeed", None)
@@ -175,6 +176,28 @@ class Blueprint:
             text="".join(f"{key}\x1f{flat[key]}\x1e" for key in sorted(flat)),
             frame_limit=None if limit is None else int(float(limit)),
             mixer_seed=mixer_seed,
+        )
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
+    """Yields dotted keys and text, as dmlab2d takes them. Lists count from 1."""
+    if value is None or isinstance(value, bool):
+        yield path, str(value).lower()
+    elif isinstance(value, str | numbers.Number):
+        yield path, str(value)
+    elif hasattr(value, "items") or isinstance(value, Sequence):
+        listed = isinstance(value, Sequence)
+        for key, entry in enumerate(value, 1) if listed else value.items():
+            if not (listed or isinstance(key, str)):
+                raise ValueError(
+                    f"The keys of the setting {path} must be text, but one is {key!r}."
+                )
+            # A ConfigDict's keys cannot hold a dot, so "$" stands for one.
+            step = str(key).replace("$", ".")
+            yield from _leaves(f"{path}.{step}" if path else step, entry)
+    else:
+        raise ValueError(
+            f"The setting {path} is a {type(value).__name__}. Use numbers, text, lists and dicts."
         )
 
 

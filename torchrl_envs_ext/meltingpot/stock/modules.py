@@ -13,12 +13,20 @@ import io
 import pickle
 import sys
 from importlib import machinery
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from torchrl_envs_ext.meltingpot.stock import source
 
 __path__ = [str(source.root() / "meltingpot")]
+
+
+# We use the stock builder's steps that edit settings. It and its wrappers import dmlab2d for the
+# other steps, and get this in its place: the native engine must work where there is none.
+_BUILDING = tuple(f"{__name__}.utils.substrates.{name}" for name in ("builder", "wrappers."))
+_NO_ENGINE: Any = SimpleNamespace(
+    Environment=object, runfiles_helper=SimpleNamespace(find=str), settings_helper=None
+)
 
 
 def _private(name: str) -> str:
@@ -29,6 +37,8 @@ def _private(name: str) -> str:
 def _import(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> ModuleType:
+    if name == "dmlab2d" and (globals or {}).get("__name__", "").startswith(_BUILDING):
+        return _NO_ENGINE
     private = name if level else _private(name)
     module = builtins.__import__(private, globals, locals, fromlist, level)
     return module if fromlist or private == name else sys.modules[__name__]
