@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import importlib
 import json
+import math
 import numbers
 from collections.abc import Iterable
 from importlib import metadata
@@ -14,13 +15,22 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 
-def integer(name: str, value: object, *, minimum: int) -> int:
-    """Returns `value` as an int, if it is an integer of at least `minimum`."""
+def integer(name: str, value: object, *, minimum: int, maximum: float = math.inf) -> int:
+    """Returns `value` as an int, if it is an integer within the bounds."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise ValueError(f"{name} must be an integer, got {value!r}.")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, got {value}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {value}.")
     return int(value)
+
+
+def flag(name: str, value: object) -> bool:
+    """Returns `value` as a bool. Text is refused, since even "false" would count as true."""
+    if value not in (True, False, None):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
 
 
 def one_of(what: str, value: object, valid: Iterable[str]) -> str:

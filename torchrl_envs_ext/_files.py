@@ -1,19 +1,33 @@
-"""Writes a file so that an interruption never leaves half of one."""
+"""Writes a file so that a failure never leaves half of one, or harms an earlier one."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-import uuid
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a path to write, with the same ending. It becomes `path` if nothing is raised."""
+    path = Path(path)
+    # A device or a pipe, such as /dev/stdout, is written to and never replaced.
+    stream = path.exists() and not path.is_file()
+    target = path.resolve()
+    if not stream:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".", None if stream else target.parent) as folder:
+        partial = Path(folder, f"new{path.suffix}")
+        yield partial
+        if stream:
+            path.write_bytes(partial.read_bytes())
+        else:
+            partial.replace(target)
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     """Replaces the file whole or not at all. Its folder is made if need be."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
+    with replacing(path) as partial:
         partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

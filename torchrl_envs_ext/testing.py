@@ -27,12 +27,16 @@ from torchrl.envs import EnvBase, TransformedEnv, check_env_specs
 
 __all__ = [
     "CHECKS",
+    "OPTION_CHECKS",
     "assert_same",
     "check_closing",
+    "check_copies",
     "check_env",
     "check_episode_ends",
+    "check_frame_skip",
     "check_no_aliasing",
     "check_partial_resets",
+    "check_partial_steps",
     "check_seeds",
     "check_seeds_across_processes",
     "check_specs",
@@ -193,6 +197,56 @@ def check_closing(make: Make, max_steps: int = 50) -> None:
         env.step(data)
         raise AssertionError("A closed env stepped.")
 
+
+def check_frame_skip(make: Make, max_steps: int = 50) -> None:
+    """One step with `frame_skip=2` ends where two steps do, with the sum of their rewards."""
+    with (
+        contextlib.closing(make(seed=0)) as plain,
+        contextlib.closing(make(seed=0, frame_skip=2)) as skipping,
+    ):
+        one, two = plain.reset(), skipping.reset()
+        for _ in range(max_steps):
+            action, frames = plain.full_action_spec.rand(), []
+            while len(frames) < 2 and not one["done"].any():
+                frame = plain.step(one.update(action))
+                frames.append(frame["next"])
+                one = plain.step_mdp(frame)
+            skipped = skipping.step(two.update(action))
+            two = skipping.step_mdp(skipped)
+            for key in plain.reward_keys:
+                total = sum(frame[key] for frame in frames)
+                paid = torch.allclose(skipped["next"][key], total, atol=1e-5)
+                _expect(paid, f"{key!r} is not the sum over the skipped frames.")
+            assert_same(one.select(*plain.done_keys), two.select(*plain.done_keys), "The endings")
+            if one["done"].any():
+                return
+
+
+def check_partial_steps(make: Make, max_steps: int = 50) -> None:
+    """A row that a "_step" mask leaves out is not paid, and later goes on from where it was."""
+    with contextlib.closing(make(seed=0, num_envs=2)) as env:
+        action = env.full_action_spec.rand()
+        expected = env.step(env.reset(seed=0).update(action))["next"]
+        mask = torch.tensor([True, False], device=env.device)
+        first = env.step(env.reset(seed=0).update(action).set("_step", mask))
+        assert_same(first["next"][0], expected[0], "The steps of the row that moved")
+        _expect(
+            not any(first["next"][k][1].any() for k in env.reward_keys), "An idle row was paid."
+        )
+        second = env.step(env.step_mdp(first).update(action).set("_step", ~mask))
+        assert_same(second["next"][1], expected[1], "The steps of the row that waited")
+
+
+def check_copies(make: Make, max_steps: int = 50) -> None:
+    """A pickled env starts the same stream of episodes, whatever the original has played."""
+    with contextlib.closing(make(seed=7)) as env:
+        first = _play(env, max_steps)
+        with contextlib.closing(pickle.loads(pickle.dumps(env))) as copy:
+            assert_same(first, _play(copy, max_steps), "An env and its copy")
+
+
+OPTION_CHECKS: tuple[Check, ...] = (check_frame_skip, check_partial_steps, check_copies)
+"""For an env that also takes `frame_skip=`, honours "_step" masks and can be pickled."""
 
 CHECKS: tuple[Check, ...] = (
     check_specs,

@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
 
     logging.getLogger("torchrl").setLevel(logging.WARNING)  # It announces each check of specs.
     failures = 0
-    for check in testing.CHECKS:
+    checks = (*testing.CHECKS, *testing.OPTION_CHECKS)
+    for check in checks:
         name = check.__name__.removeprefix("check_").replace("_", " ")
         try:
             check(make, _STEPS)
@@ -39,5 +40,5 @@ def run(args: argparse.Namespace) -> int:
             print(f"FAILED  {name}: {type(error).__name__}: {error}", flush=True)
         else:
             print(f"ok      {name}", flush=True)
-    print(f"{game.name}: {len(testing.CHECKS) - failures} of {len(testing.CHECKS)} checks passed.")
+    print(f"{game.name}: {len(checks) - failures} of {len(checks)} checks passed.")
     return 1 if failures else 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,19 +14,24 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Composite
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.compat import EnvWrapper, next_seed
+from torchrl_envs_ext.core.compat import EnvWrapper
 from torchrl_envs_ext.core.recipe import PicklesAsRecipe
 from torchrl_envs_ext.core.specs import field_spec
 from torchrl_envs_ext.core.step_mdp import FastStepMDP
-from torchrl_envs_ext.core.streams import Streams, seed_chain
+from torchrl_envs_ext.core.streams import Streams, seed_after, seed_chain
 from torchrl_envs_ext.protocol import Field
 
+MOST_ENVS = 2**20
 _FLAG = Field((), np.bool_, choices=2)
 
 
 def batch_shape(num_envs: int | None, batch_size: Sequence[int] | None) -> torch.Size:
     """Returns the shape that `num_envs` gives; `batch_size` may only repeat it."""
-    shape = () if num_envs is None else (num_envs,)
+    shape = (
+        ()
+        if num_envs is None
+        else (_checks.integer("num_envs", num_envs, minimum=1, maximum=MOST_ENVS),)
+    )
     if batch_size is not None and tuple(batch_size) != shape:
         raise ValueError(f"batch_size={batch_size} cannot be set directly; pass num_envs.")
     return torch.Size(shape)
@@ -107,7 +113,7 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         seed = _checks.integer("seed", seed, minimum=0)
         self._restart_streams(seed, static_seed)
         super().set_seed(seed, static_seed=True)  # For what TorchRL itself seeds.
-        return seed if static_seed else next_seed(self.seeds[-1])
+        return seed if static_seed else seed_after(self.seeds)
 
     def _set_seed(self, seed: int | None) -> None:
         pass  # set_seed did it, since it alone knows `static_seed`.
@@ -116,6 +122,17 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         size = self._batch.size
         self._batch.reseed([seed] * size if static else seed_chain(seed, size))
         self._seeding = (seed, static)
+
+    def state_dict(self, **module_options: Any) -> Any:
+        """Warns, in an env that cannot resume, that its episodes are not in the result."""
+        if module_options.get("destination") is None and any(self._batch.episodes):
+            warnings.warn(
+                f"A {type(self).__name__} cannot resume: its state_dict() holds no episode and no "
+                "seed. To play the same episodes again, keep env.seeds.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return super().state_dict(**module_options)
 
     def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
         mask = None if tensordict is None else tensordict.get(key, None)

@@ -82,8 +82,10 @@ class SimulatorEnv(SeededEnv):
         if not (isinstance(worker_timeout, int | float) and worker_timeout > 0):
             raise ValueError(f"worker_timeout must be positive seconds, got {worker_timeout!r}.")
         policy = _checks.one_of("on_worker_failure", on_worker_failure, ("raise", "restart"))
-        self.max_steps, self.categorical_actions = max_steps, categorical_actions
-        self._truncate, self._float_dtype = truncate, float_dtype
+        self.categorical_actions = _checks.flag("categorical_actions", categorical_actions)
+        self.max_steps, self._float_dtype = max_steps, float_dtype
+        self._truncate = _checks.flag("truncate", truncate)
+        allow_done_after_reset = _checks.flag("allow_done_after_reset", allow_done_after_reset)
         config = RowConfig(frame_skip, max_steps)
         self._batch = Batch(
             factory, config, num_envs or 1, seed, workers, worker_timeout, policy == "restart"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -11,12 +11,25 @@ from torchrl_envs_ext.core.compat import next_seed
 from torchrl_envs_ext.protocol import Episode, Episodes
 
 
+def _successor(seed: int, taken: Container[int]) -> int:
+    """TorchRL's chain runs into a cycle after some thousands, so a seed that is taken is skipped."""
+    seed = next_seed(seed)
+    while seed in taken:
+        seed += 1
+    return seed
+
+
 def seed_chain(seed: int, length: int) -> list[int]:
-    """Returns `seed` and its successors, in the chain that TorchRL uses."""
-    seeds = [seed]
+    """Returns `seed` and its distinct successors."""
+    seeds = {seed: None}
     while len(seeds) < length:
-        seeds.append(next_seed(seeds[-1]))
-    return seeds
+        seed = _successor(seed, seeds)
+        seeds[seed] = None
+    return list(seeds)
+
+
+def seed_after(seeds: Sequence[int]) -> int:
+    return _successor(seeds[-1], set(seeds))
 
 
 class Streams:
