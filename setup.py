@@ -35,9 +35,11 @@ class BuildEngine(build_ext):
         toolchain["build_extension"](Path(self.get_ext_fullpath(extension.name)))
 
 
+engine = Extension("torchrl_envs_ext.meltingpot.native._engine", sources=[])
 setup(
     install_requires=dependencies,
     setup_requires=[] if toolchain["system_compiler"]() else ["ziglang>=0.14"],
-    ext_modules=[Extension("torchrl_envs_ext.meltingpot.native._engine", sources=[])],
+    # On Windows the package installs for its other simulators.
+    ext_modules=[engine] if os.name == "posix" else [],
     cmdclass={"build_ext": BuildEngine},
 )

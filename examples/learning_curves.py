@@ -15,7 +15,9 @@ SMOOTHING = 10
 
 
 def write_curve(run, rows):
-    pandas.DataFrame(rows).to_csv(run / "curve.csv", index=False)
+    partial = run / "curve.partial"  # A failed write must not cost the earlier curve.
+    pandas.DataFrame(rows).to_csv(partial, index=False)
+    partial.replace(run / "curve.csv")
 
 
 def plot_curves(runs, path, baseline=None):

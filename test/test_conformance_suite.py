@@ -88,7 +88,25 @@ class NeverClosed(WalkEnv):
         pass
 
 
+class NeverSkips(WalkEnv):
+    def __init__(self, frame_skip=1, **kwargs):
+        super().__init__(**kwargs)
+
+
+class StepsEveryRow(WalkEnv):
+    def _step_rows(self, rows):
+        super()._step_rows(range(2))
+
+
+class CopiesForgetTheSeed(WalkEnv):
+    def __reduce_ex__(self, protocol):
+        return WalkEnv, ()
+
+
 BROKEN = {
+    NeverSkips: (testing.check_frame_skip, "not the sum"),
+    StepsEveryRow: (testing.check_partial_steps, "the row that waited"),
+    CopiesForgetTheSeed: (testing.check_copies, "its copy"),
     WrongDtype: (testing.check_specs, "(?i)dtype"),
     NeverBatched: (testing.check_specs, "batch_size"),
     DeafToSetSeed: (testing.check_seeds, "set_seed"),
@@ -114,12 +132,17 @@ def test_a_broken_env_fails_its_check(kind):
 
 
 def test_every_check_is_shown_to_fail():
-    assert {check for check, _ in BROKEN.values()} == set(testing.CHECKS)
+    assert {check for check, _ in BROKEN.values()} == {*testing.CHECKS, *testing.OPTION_CHECKS}
 
 
 @pytest.mark.oldest
 @pytest.mark.parametrize(
-    "check", [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
+    "check",
+    [
+        c
+        for c in testing.CHECKS + testing.OPTION_CHECKS
+        if c is not testing.check_seeds_across_processes
+    ],
 )
 def test_a_sound_env_passes(check):
     check(WalkEnv, 12)

@@ -19,7 +19,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     if not stream:
         target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", ".", None if stream else target.parent) as folder:
-        partial = Path(folder, f"new{path.suffix}")
+        partial = Path(folder, "new" + "".join(path.suffixes))
         yield partial
         if stream:
             path.write_bytes(partial.read_bytes())

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import numbers
 import os
+import subprocess
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._files import replacing
 
 
 def check_video_path(path: str | os.PathLike[str]) -> Path:
@@ -36,32 +42,49 @@ def write_video(
         scale: Enlarges each pixel to a square of this side.
     """
     path = check_video_path(path)
-    scale = _checks.integer("scale", scale, minimum=1)
+    scale = _checks.integer("scale", scale, minimum=1, maximum=64)
+    if not (isinstance(fps, numbers.Real) and 0 < float(fps) <= 1000):
+        raise ValueError(f"fps must be above 0 and at most 1,000, got {fps!r}.")
     pictures = (_picture(frame).repeat(scale, 0).repeat(scale, 1) for frame in frames)
     first = next(pictures, None)
     if first is None:
         raise ValueError("There are no frames to write.")
-    if path.suffix.lower() == ".gif":
-        Image.fromarray(first).save(
-            path,
-            save_all=True,
-            append_images=map(Image.fromarray, pictures),
-            duration=1000 / fps,
-            loop=0,
-        )
-        return path
-    ffmpeg = _checks.require("imageio_ffmpeg", "video")
-    writer = ffmpeg.write_frames(
-        str(path), first.shape[1::-1], fps=fps, macro_block_size=2, ffmpeg_log_level="error"
-    )
-    try:
-        writer.send(None)
-        writer.send(first)
-        for picture in pictures:
-            writer.send(picture)
-    finally:
-        writer.close()
+    with replacing(path) as partial:
+        write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
+        write(partial, first, (_like(first, picture) for picture in pictures), fps)
     return path
+
+
+def _write_gif(path: Path, first: np.ndarray, rest: Iterable[np.ndarray], fps: float) -> None:
+    others = map(Image.fromarray, rest)
+    Image.fromarray(first).save(
+        path, save_all=True, append_images=others, duration=1000 / fps, loop=0
+    )
+
+
+def _write_mp4(path: Path, first: np.ndarray, rest: Iterable[np.ndarray], fps: float) -> None:
+    # imageio_ffmpeg's own writer does not look at how ffmpeg ended.
+    height, width, _ = first.shape
+    command = [_checks.require("imageio_ffmpeg", "video").get_ffmpeg_exe(), "-v", "error"]
+    command += f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -".split()
+    command += f"-vf scale={width + width % 2}:{height + height % 2} -vcodec libx264".split()
+    command += ["-pix_fmt", "yuv420p", "-crf", "25", f"file:{path}"]
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        ffmpeg: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log)
+        with contextlib.suppress(BrokenPipeError), ffmpeg:
+            for picture in itertools.chain([first], rest):
+                ffmpeg.stdin.write(picture.tobytes())
+        log.seek(0)
+        if ffmpeg.wait():
+            raise OSError(
+                f"ffmpeg could not write the video (status {ffmpeg.returncode}): {log.read()}"
+            )
+
+
+def _like(first: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    if picture.shape != first.shape:
+        raise ValueError(f"The frames differ in size: {first.shape[:2]}, then {picture.shape[:2]}.")
+    return picture
 
 
 def _picture(frame: Any) -> np.ndarray:

@@ -191,3 +191,14 @@ def test_a_missing_library_names_its_extra(monkeypatch, extra):
     monkeypatch.setitem(sys.modules, extra, None)
     with pytest.raises(ImportError, match=rf"pip install .*\[{extra}\]"):
         {"pettingzoo": pettingzoo_env, "gymnasium": gymnasium_env}[extra](KITCHEN)
+
+
+def test_pettingzoos_and_rllibs_own_spellings_work():
+    env = pettingzoo_env("coins", max_cycles=2)
+    with pytest.warns(UserWarning, match="no reset options"):
+        env.reset(seed=0, options={"level": 2})
+    assert np.array_equal(env.render("rgb_array"), env.state())
+    truncated = [env.step(dict.fromkeys(env.agents, 0))[3]["player_0"] for _ in range(2)]
+    assert truncated == [False, True]
+    with pytest.raises(ValueError, match="Pass only one"):
+        pettingzoo_env("coins", max_cycles=2, max_steps=3)

@@ -17,6 +17,7 @@ from torchrl_envs_ext import MeltingpotEnv, testing
 from torchrl_envs_ext.cli import main as cli
 from torchrl_envs_ext.cli import simulators
 from torchrl_envs_ext.cli._play import RandomPlay, Returns
+from torchrl_envs_ext.cli._table import print_table
 from torchrl_envs_ext.meltingpot.stock import source
 
 SMALL = "collaborative_cooking__cramped"
@@ -148,6 +149,22 @@ def test_list_shows_every_game_and_names_what_is_missing(run, families):
     assert run("list", "cube")[0] == "cube:rubik\ncube:soma\n"
 
 
+def test_scenarios_are_listed_and_played_by_their_names(run):
+    assert "  substrate: territory__open" in run("list", "territory__open_2")[0].splitlines()
+    assert "engine: native" in run("rollout", "territory__open_2", "--steps=3")[0]
+    assert "'territory__open_2'" in run("rollout", "territory__open_22", status=2)[1]
+
+
+def test_the_engine_can_be_chosen(run):
+    assert "engine: lua" in run("rollout", SMALL, "--steps=3", "--engine=lua")[0]
+    assert "True or False" in run("rollout", SMALL, "-o", "truncate=FALSE", status=2)[1]
+
+
+def test_a_name_that_reads_as_a_number_stays_text_in_a_table(capsys):
+    print_table(["policy", "return"], [["1e3", "0.10"], ["007", "2"]])
+    assert [row["policy"] for row in table_rows(capsys.readouterr().out)] == ["1e3", "007"]
+
+
 def test_list_describes_one_game(run):
     lines = run("list", "meltingpot:daycare")[0].splitlines()
     assert lines[:3] == ["daycare", "  players: 2", "  roles: child, parent"]
@@ -237,12 +254,13 @@ def test_rollout_on_a_gpu_plays_and_films(run, tmp_path):
 
 
 def test_check_passes_a_real_game(run):
-    count = len(testing.CHECKS)
+    count = len(testing.CHECKS) + len(testing.OPTION_CHECKS)
     assert f"{count} of {count} checks passed" in run("check", SMALL)[0]
 
 
 def test_check_reports_a_failure_and_goes_on(run, monkeypatch):
     monkeypatch.setattr(testing, "CHECKS", (testing.check_episode_ends, testing.check_closing))
+    monkeypatch.setattr(testing, "OPTION_CHECKS", ())
     failed, passed, total = run("check", SMALL, "-o", "max_steps=99", status=1)[0].splitlines()
     assert re.match(r"FAILED +episode ends: .*No episode ended", failed)
     assert passed.split() == ["ok", "closing"]

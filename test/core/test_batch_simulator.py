@@ -15,7 +15,9 @@ class CountersEnv(ResumableEnv):
         super().__init__(Counters, **{"num_workers": 0, "max_steps": 7, **kwargs})
 
 
-@pytest.mark.parametrize("check", [c for c in testing.CHECKS if "processes" not in c.__name__])
+@pytest.mark.parametrize(
+    "check", [c for c in testing.CHECKS + testing.OPTION_CHECKS if "processes" not in c.__name__]
+)
 def test_conformance(check):
     check(CountersEnv)
 

@@ -87,8 +87,8 @@ def test_a_fallback_takes_the_threads_as_workers(closing):
     ("config", "limit"),
     [
         (
-            edited(COMMONS, ascii_map=("P" * 3000 + "\n") * 3000),
-            "9000000 cells, and the limit is 60000",
+            edited(COMMONS, ascii_map=("P" * 300 + "\n") * 300),
+            "90000 cells, and the limit is 60000",
         ),
         (
             edited(COMMONS, lambda s: s.update(spriteSize=10**6)),

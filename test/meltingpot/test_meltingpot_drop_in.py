@@ -62,7 +62,7 @@ def test_every_substrate_passes_check_env_specs(name, closing):
 
 
 @pytest.mark.oldest
-@pytest.mark.parametrize("check", testing.CHECKS)
+@pytest.mark.parametrize("check", testing.CHECKS + testing.OPTION_CHECKS)
 def test_conformance(check):
     check(lambda **kwargs: MeltingpotEnv(COOKING, max_steps=6, **kwargs), 8)
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import pytest
@@ -330,3 +331,21 @@ def test_envs_outlive_the_threads_that_built_them_and_run_side_by_side(make):
     expected = run(make(num_workers=0))
     for result in results:
         assert_same(result, expected)
+
+
+@pytest.mark.parametrize("policy", ["raise", "restart"])
+def test_a_replacement_that_fails_to_start_is_tried_once_more(closing, tmp_path, policy):
+    broken = tmp_path / "broken"
+    env = closing(WalkEnv(faults=True, broken=broken, num_workers=1, on_worker_failure=policy))
+    env.reset()
+    with pytest.raises(WorkerError) if policy == "raise" else pytest.warns(RuntimeWarning):
+        env.step(act(env, DIE))
+    broken.write_text("build")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *_: broken.unlink()  # The retry is announced.
+        with pytest.raises(LookupError) if policy == "raise" else contextlib.nullcontext():
+            env.reset()
+    broken.unlink(missing_ok=True)
+    env.reset()
+    assert not env.step(act(env, 0))["next", "done"].any()

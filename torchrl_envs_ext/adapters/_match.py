@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,12 +14,11 @@ from torchrl.envs import step_mdp
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
-from torchrl_envs_ext.meltingpot.events import EVENTS
-from torchrl_envs_ext.meltingpot.keys import PLAYERS
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS
 
 Observation = dict[str, np.ndarray]
 METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}
-_FIXED = ("num_envs", "num_workers", "device", "categorical_actions")
+_FIXED = ("num_envs", "num_threads", "num_workers", "device", "categorical_actions")
 
 
 class Match:
@@ -57,7 +57,11 @@ class Match:
             raise RuntimeError("The env has not been reset. Call reset() first.")
         return self._data
 
-    def reset(self, seed: int | None) -> None:
+    def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
+        if options:  # PettingZoo's own API test passes some, so they cannot be refused.
+            warnings.warn(
+                f"Melting Pot has no reset options: {list(options)} do nothing.", stacklevel=3
+            )
         self._data = self.env.reset(seed=seed)
         self._data["is_init"] = torch.ones(1, dtype=torch.bool)
 

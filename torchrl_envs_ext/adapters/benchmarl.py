@@ -15,8 +15,7 @@ from torchrl.envs import DTypeCastTransform, EnvBase, FlattenObservation, Transf
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
-from torchrl_envs_ext.meltingpot.events import EVENTS
-from torchrl_envs_ext.meltingpot.keys import PLAYERS
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS
 
 __all__ = ["MeltingpotTask"]
 

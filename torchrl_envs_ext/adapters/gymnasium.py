@@ -56,7 +56,7 @@ class FocalPlayerEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         """Starts the next episode, or the first of `seed`. There are no `options`."""
-        self._match.reset(seed)
+        self._match.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._draws.manual_seed(self.torchrl_env.episode_seed)
         return self._match.observation(self.player), self._match.info(self.player)

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._match import METADATA, Match, Observation
 
 __all__ = ["MeltingpotParallelEnv"]
@@ -27,6 +28,10 @@ class MeltingpotParallelEnv(ParallelEnv):
     metadata = {"name": "meltingpot_v0", **METADATA}
 
     def __init__(self, name: Any, *, render_mode: str | None = None, **options: Any) -> None:
+        if "max_cycles" in options:  # PettingZoo's name for it.
+            if "max_steps" in options:
+                raise ValueError("max_cycles is another name for max_steps. Pass only one.")
+            options["max_steps"] = options.pop("max_cycles")
         self._match = match = Match(name, render_mode, options)
         self.torchrl_env, self.render_mode = match.env, render_mode
         self.possible_agents = list(match.seats)
@@ -58,7 +63,7 @@ class MeltingpotParallelEnv(ParallelEnv):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Observation], dict[str, dict[str, Any]]]:
         """Starts the next episode, or the first of `seed`. There are no `options`."""
-        self._match.reset(seed)
+        self._match.reset(seed, options)
         self.agents = list(self.possible_agents)
         return self._views()
 
@@ -81,9 +86,12 @@ class MeltingpotParallelEnv(ParallelEnv):
             {agent: self._match.info(agent) for agent in self.agents},
         )
 
-    def render(self) -> np.ndarray | None:
-        """Returns the world's picture, if `render_mode` is "rgb_array"."""
-        return self._match.render()
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        """Returns the world's picture, if `render_mode` or RLlib's `mode` asks for it."""
+        if mode is None:
+            return self._match.render()
+        _checks.one_of("mode", mode, ["rgb_array"])
+        return self.state()
 
     def close(self) -> None:
         self.torchrl_env.close()

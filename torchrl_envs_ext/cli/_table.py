@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from tabulate import tabulate
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    for row in cells:
-        print("|", " | ".join(map(str.ljust, row, widths)), "|")
+    # A name such as "1e3" is not a number.
+    print(tabulate(rows, header, tablefmt="github", disable_numparse=True))

@@ -73,15 +73,23 @@ def run(args: argparse.Namespace) -> None:
         engine=args.engine or "auto",
         num_workers=args.num_workers,
     )
-    for path, write in ((args.csv, result.to_csv), (args.json, result.to_json)):
-        if path:
-            write(path)
+    failures = []
+    for path, write in (
+        (args.csv, result.to_csv),
+        (args.json, result.to_json),
+        (args.plot, result.plot),
+    ):
+        try:
+            if path:
+                write(path)
+        except OSError as error:  # The other outputs may still be written.
+            failures.append(f"Could not write {path}: {error}.")
     _print(result.summary())
     if args.baselines:
         print()
         _print(result.scores())
-    if args.plot:
-        result.plot(args.plot)
+    if failures:
+        raise OSError(" ".join(failures))
 
 
 def _check_outputs(args: argparse.Namespace) -> None:

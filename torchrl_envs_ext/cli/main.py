@@ -27,7 +27,7 @@ _COMMANDS = {
     "fetch": "download Melting Pot's files ahead of time",
 }
 
-_USER_ERRORS = (ValueError, ImportError, OSError, FetchError)
+_USER_ERRORS = (ValueError, ImportError, MemoryError, OSError, FetchError)
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:

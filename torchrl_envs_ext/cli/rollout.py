@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         rows = env.batch_size.numel()
         envs = f" of {rows} envs" if env.batch_size else ""
         print(f"{game.name}, seed {options['seed']}: {args.steps} steps{envs}", flush=True)
-        if game.simulator == "meltingpot":
+        if game.family.module == "meltingpot":
             print(f"engine: {env.engine}", flush=True)
         torch.manual_seed(options["seed"] % 2**64)
         returns = Returns(env)

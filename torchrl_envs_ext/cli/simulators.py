@@ -29,6 +29,7 @@ class Family:
         defaults: The arguments that the commands build it with, unless told otherwise.
         short: Arguments that end an episode within 10 steps, for `check`.
         incumbent: The class of `torchrl.envs` that `bench` measures too, if `module` is there.
+        unprefixed: Whether its games' names need no prefix.
     """
 
     env: str
@@ -39,6 +40,7 @@ class Family:
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     short: Mapping[str, Any] = dataclasses.field(default_factory=lambda: {"max_steps": 10})
     incumbent: str = ""
+    unprefixed: bool = False
 
     def module_installed(self) -> bool:
         return importlib.util.find_spec(self.module) is not None
@@ -56,12 +58,17 @@ SIMULATORS = {
         games="meltingpot.catalogue:substrates",
         describe="meltingpot.engine:describe",
         incumbent="MeltingpotEnv",
+        unprefixed=True,
     ),
     "metadrive": Family("MetaDriveEnv", "metadrive", extra="metadrive"),
+    "scenario": Family(
+        "MeltingpotScenarioEnv",
+        "meltingpot",
+        games="meltingpot.scenarios.catalogue:scenarios",
+        describe="meltingpot.scenarios.catalogue:describe",
+        unprefixed=True,
+    ),
 }
-
-_DEFAULT = "meltingpot"
-"""The family whose games need no prefix."""
 
 
 def _load(function: str) -> Any:
@@ -83,7 +90,7 @@ class Choice:
     def name(self) -> str:
         if self.game is None:
             return self.simulator
-        return self.game if self.simulator == _DEFAULT else f"{self.simulator}:{self.game}"
+        return self.game if self.family.unprefixed else f"{self.simulator}:{self.game}"
 
     @property
     def _arguments(self) -> tuple[str, ...]:
@@ -141,10 +148,12 @@ def find(name: str) -> Choice:
 
 
 def _find_unprefixed(name: str) -> Choice:
-    known = {game.name: game for game in games(_DEFAULT)}
-    if name in known:
-        return known[name]
-    others = [simulator for simulator in SIMULATORS if simulator != _DEFAULT]
+    others = [simulator for simulator, family in SIMULATORS.items() if not family.unprefixed]
+    known: dict[str, Choice] = {}
+    for simulator in [simulator for simulator in SIMULATORS if simulator not in others]:
+        known |= {game.name: game for game in games(simulator)}
+        if name in known:
+            return known[name]
     names = {*known, *others}
     for simulator in others:
         with contextlib.suppress(ImportError):  # Only to suggest `brax:ant` for `ant`.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -41,6 +42,8 @@ class Batch(Streams):
         self._restart = restart
         self._recipe = factory, config, workers, timeout
         self._pid = os.getpid()
+        self.lock = threading.RLock()
+        """Held for each of the env's calls, so that two threads take turns."""
         self._status = np.full(size, _UNSTARTED, np.uint8)
         self.pool = self._start_pool()
 
@@ -55,7 +58,7 @@ class Batch(Streams):
         """Makes a copy that was inherited through fork behave like a pickled one."""
         if self._pid == os.getpid():
             return
-        self._pid = os.getpid()
+        self._pid, self.lock = os.getpid(), threading.RLock()
         self.reseed(self.upcoming.streams.tolist() if self.seeded else None)
         if isinstance(self.pool, WorkerPool):
             self.forget()
@@ -78,9 +81,8 @@ class Batch(Streams):
     def _start(self, method: str, pending: np.ndarray, by_row: list[Any], *args: Any) -> None:
         for attempts_left in (1, 0) if self._restart else (0,):
             self._status[pending] = _FAILED
-            if isinstance(self.pool, WorkerPool):
-                self._orphan(self.pool.revive())
-            failures = self.pool.run(method, pending, *args, by_row=by_row).failures
+            failures = self._revive(pending)
+            failures = failures or self.pool.run(method, pending, *args, by_row=by_row).failures
             self._orphan(list(failures))
             started = without(pending, failures)
             self._status[started] = _RUNNING
@@ -94,6 +96,15 @@ class Batch(Streams):
             if not attempts_left:
                 raise error
             warnings.warn(f"Retrying a failed reset. {error}", RuntimeWarning, stacklevel=2)
+
+    def _revive(self, rows: np.ndarray) -> Failures:
+        """Replaces lost workers. If a new one is lost too, that is a failure of `rows`."""
+        if isinstance(self.pool, WorkerPool):
+            try:
+                self._orphan(self.pool.revive())
+            except Exception as error:
+                return dict.fromkeys(np.flatnonzero(rows).tolist(), error)
+        return {}
 
     def _orphan(self, rows: Sequence[int]) -> None:
         for row in rows:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -23,6 +24,21 @@ from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.loop import SimulatorLoop
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.protocol import Layout, RowConfig
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def one_at_a_time(method: _Method) -> _Method:
+    """Makes a call from a second thread wait: the two would get each other's results."""
+
+    @functools.wraps(method)
+    def locked(env: SimulatorEnv, *args: Any, **kwargs: Any) -> Any:
+        if not env.is_closed:
+            env._batch.adopt()  # The lock's holder may have stayed behind in a parent process.
+        with env._batch.lock:
+            return method(env, *args, **kwargs)
+
+    return cast(_Method, locked)
 
 
 class SimulatorEnv(SeededEnv):
@@ -196,6 +212,7 @@ class SimulatorEnv(SeededEnv):
         if self._arrays is not self._batch.pool.buffers:
             self._init_env()
 
+    @one_at_a_time
     def _reset(
         self, tensordict: TensorDictBase | None = None, *, seed: int | None = None, **options: Any
     ) -> TensorDict:
@@ -215,6 +232,7 @@ class SimulatorEnv(SeededEnv):
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
         self._batch.reset(rows, options)
 
+    @one_at_a_time
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         self._ready("step")
         mask = self._mask(tensordict, "_step")
@@ -240,6 +258,7 @@ class SimulatorEnv(SeededEnv):
             flags["terminated"][:] = endings
         return outputs.build(self.device)
 
+    @one_at_a_time
     def observe(self) -> TensorDict:
         """Returns the current observations and flags again, in the form of `reset`."""
         self._require_episode("observe")
@@ -250,11 +269,13 @@ class SimulatorEnv(SeededEnv):
         if not self._batch.has_episode():
             raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
 
+    @one_at_a_time
     def _call(self, method: str, *args: Any) -> list[Any]:
         """Calls a method of every row's simulator, wherever that runs."""
         self._ready(method)
         return self._batch.call(method, range(self._batch.size), *args)
 
+    @one_at_a_time
     def _pictures(self, method: str, *args: Any) -> torch.Tensor:
         """Returns what the simulators' `method` draws, with the env's batch size."""
         self._require_episode("render")

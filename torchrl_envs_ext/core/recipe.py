@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import pickle
 from typing import Any, Self
 
 import cloudpickle
+import numpy as np
+from ml_collections import ConfigDict
+
+
+def _snapshot(value: Any) -> Any:
+    """Copies the containers in an argument, so that later edits reach no copy of the env."""
+    if type(value) in (list, tuple, set):
+        return type(value)(map(_snapshot, value))
+    if type(value) is dict:
+        return {key: _snapshot(entry) for key, entry in value.items()}
+    return copy.deepcopy(value) if isinstance(value, ConfigDict | np.ndarray) else value
 
 
 def _rebuild(kind: type, arguments: bytes, seeding: tuple[int, bool] | None, device: Any) -> Any:
@@ -32,7 +44,7 @@ class PicklesAsRecipe:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         env = super().__new__(cls)
-        env.__dict__["_arguments"] = (args, kwargs)
+        env.__dict__["_arguments"] = _snapshot((args, kwargs))
         return env
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:

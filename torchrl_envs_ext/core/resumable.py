@@ -12,7 +12,7 @@ from tensordict import TensorDict
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core import state_format
 from torchrl_envs_ext.core.action_log import ActionLog
-from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
 from torchrl_envs_ext.core.state_format import SavedRow
 from torchrl_envs_ext.protocol import Episodes
 
@@ -72,6 +72,7 @@ class ResumableEnv(SimulatorEnv):
             for row, upcoming in enumerate(batch.upcoming)
         ]
 
+    @one_at_a_time
     def state_dict(self, **module_options: Any) -> collections.OrderedDict[str, Any]:
         """Returns each row's seed, episode and actions so far, as tensors and plain values."""
         if module_options.get("destination") is not None:
@@ -81,6 +82,7 @@ class ResumableEnv(SimulatorEnv):
         rows, seeded = self._saved_rows(), self._batch.seeded
         return state_format.pack(rows, self._identity(), self._state_recipe(), seeded)
 
+    @one_at_a_time
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
         """Plays the saved episodes again, up to where they were; see `observe`.
 

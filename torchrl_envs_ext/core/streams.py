@@ -12,7 +12,7 @@ from torchrl_envs_ext.protocol import Episode, Episodes
 
 
 def _successor(seed: int, taken: Container[int]) -> int:
-    """TorchRL's chain runs into a cycle after some thousands, so a seed that is taken is skipped."""
+    """TorchRL's chain cycles after some thousands, so a seed that is taken is skipped."""
     seed = next_seed(seed)
     while seed in taken:
         seed += 1

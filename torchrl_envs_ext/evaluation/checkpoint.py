@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,9 @@ def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> Pl
     name, data = repr(os.fspath(path)), io.BytesIO(Path(path).read_bytes())
     foreign = f"{name} is damaged, or was not written by save_policy."
     try:
+        if part := zipfile.ZipFile(data).testzip():  # torch.load checks no sums.
+            raise zipfile.BadZipFile(f"The checksum of {part} does not match.")
+        data.seek(0)
         content = torch.load(data, "cpu", weights_only=True)
     except Exception as error:  # The unpickler raises many kinds on bytes that are not its own.
         raise ValueError(f"{foreign} Files that hold code are never loaded.") from error

@@ -81,6 +81,8 @@ class PlayerNetwork(nn.Module):
             "channels": [_checks.integer("Each of channels", c, minimum=1) for c in channels],
             "cell_features": _checks.integer("cell_features", cell_features, minimum=1),
         }
+        if mode == "rgb" and any(side % _PATCH for side in picture[:2]):
+            config["padded"] = True  # Without it, as in release 0.1.0, the remainder is cut off.
         self._build(config, env.tile_renderer() if mode == "tiles" else None)
         self.to(env.device)
 
@@ -99,7 +101,7 @@ class PlayerNetwork(nn.Module):
         hidden, cell, channels = config["hidden"], config["cell_features"], config["channels"]
         grid = config["picture"][:2]
         self.torso: nn.Module = (
-            _PixelEncoder(grid, hidden, cell, channels)
+            _PixelEncoder(grid, hidden, cell, channels, config.get("padded", False))
             if renderer is None
             else TileEncoder(renderer, hidden, grid=grid, embedding_dim=cell, channels=channels)
         )
@@ -124,8 +126,15 @@ class PlayerNetwork(nn.Module):
 
 
 class _PixelEncoder(nn.Module):
-    def __init__(self, size: Sequence[int], out: int, width: int, channels: Sequence[int]) -> None:
+    _padding = (0, 0, 0, 0)
+
+    def __init__(
+        self, size: Sequence[int], out: int, width: int, channels: Sequence[int], padded: bool
+    ) -> None:
         super().__init__()
+        if padded:
+            self._padding = (0, -size[1] % _PATCH, 0, -size[0] % _PATCH)
+            size = size[0] + self._padding[3], size[1] + self._padding[1]
         self.layers = nn.Sequential(nn.Conv2d(3, width, _PATCH, _PATCH), nn.ReLU())
         for wider in channels:
             self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
@@ -136,6 +145,8 @@ class _PixelEncoder(nn.Module):
         if pixels.dtype != torch.uint8:
             raise ValueError(f"Expected the env's own uint8 pixels, got {pixels.dtype}.")
         flat = pixels.reshape(-1, *pixels.shape[-3:]).movedim(-1, 1).to(self.linear.weight.dtype)
+        if any(self._padding):
+            flat = nn.functional.pad(flat, self._padding)
         features = self.linear(self.layers(flat / 127.5 - 1).flatten(1)).relu()
         return features.reshape(*pixels.shape[:-3], self.linear.out_features)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._files import replacing, write_whole
 from torchrl_envs_ext.evaluation.baselines import RETURN
 
 __all__ = ["Evaluation"]
@@ -89,7 +90,8 @@ class Evaluation:
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes `episodes`. Its lists are written as JSON."""
         lists = {column: self.episodes[column].map(json.dumps) for column in _LISTS}
-        self.episodes.assign(**lists).to_csv(_writable(path), index=False)
+        with replacing(path) as partial:
+            self.episodes.assign(**lists).to_csv(partial, index=False)
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         """Writes the settings, the summary and the episodes, for `from_json`."""
@@ -101,7 +103,7 @@ class Evaluation:
             "summary": _records(self.summary().reset_index()),
             "episodes": _records(self.episodes),
         }
-        _writable(path).write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+        write_whole(path, f"{json.dumps(content, indent=1, allow_nan=False)}\n".encode())
 
     @classmethod
     def from_json(cls, path: str | os.PathLike[str]) -> Evaluation:
@@ -143,7 +145,8 @@ class Evaluation:
         axes[0].set_ylim(len(summary) - 0.5, -0.5)
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
         if path is not None:
-            figure.savefig(_writable(path), dpi=150)
+            with replacing(path) as partial:
+                figure.savefig(partial, dpi=150, format=partial.suffix[1:] or "png")
         return figure
 
 
@@ -161,8 +164,3 @@ def _estimate(name: str, values: Any, confidence: float, prefix: str = "ci") -> 
 def _records(table: Any) -> list[dict[str, Any]]:
     """Returns the rows as plain values, with None for NaN."""
     return table.astype(object).where(table.notna(), None).to_dict("records")
-
-
-def _writable(path: str | os.PathLike[str]) -> Path:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    return Path(path)

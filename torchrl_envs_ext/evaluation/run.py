@@ -90,6 +90,15 @@ def evaluate(
             "drop max_steps and `background`."
         )
     casts = _casts(scenarios)
+    deterministic, progress = (
+        _checks.flag("deterministic", deterministic),
+        _checks.flag("progress", progress),
+    )
+    if background is not None and all(all(cast.is_focal) for cast in casts.values()):
+        raise ValueError(
+            "Every player of a substrate is focal, so `background` would play no part. Name one "
+            "of its scenarios instead."
+        )
     ranges = None if baselines is None else read_ranges(baselines, casts)
     options = {
         "observations": _checks.one_of("observations", observations, ("rgb", "tiles")),
@@ -121,7 +130,7 @@ def evaluate(
         "seed": seed,
         "episodes": episodes,
         "max_steps": max_steps,
-        "deterministic": bool(deterministic),
+        "deterministic": deterministic,
         "focal": {name: bot.identity for name, bot in focal.items()},
         "background": {name: bot.identity for name, bot in others.items()} if others else None,
         "torchrl_envs_ext": __version__,

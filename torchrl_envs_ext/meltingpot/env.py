@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tensordict import TensorDict
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.env import one_at_a_time
+from torchrl_envs_ext.core.outputs import Outputs
 from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
@@ -21,6 +25,7 @@ from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
+from torchrl_envs_ext.tiles.checks import note_origin
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
 PERMITTED_OBSERVATIONS = frozenset(
@@ -91,10 +96,12 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             if engine == "lua":
                 raise ValueError("The Lua engine has no threads. Pass num_workers instead.")
         self._atlas = self._take_census() if tiles else None
-        only = PERMITTED_OBSERVATIONS if permitted_only else None
-        options = ObservationOptions(self._atlas, world_rgb, only, events)
-        self._gathers_events = events
-        prefetch = usable_cores() > 1 if prefetch is None else prefetch
+        only = PERMITTED_OBSERVATIONS if _checks.flag("permitted_only", permitted_only) else None
+        self._gathers_events = events = _checks.flag("events", events)
+        options = ObservationOptions(
+            self._atlas, _checks.flag("world_rgb", world_rgb), only, events
+        )
+        prefetch = usable_cores() > 1 if prefetch is None else _checks.flag("prefetch", prefetch)
         super().__init__(
             self._plan_simulators(options, prefetch, num_threads, kwargs),
             max_steps=max_steps,
@@ -103,6 +110,13 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             **kwargs,
         )
         choice.warn()  # Only now: settings that the Lua cannot play either have raised.
+        if missing := self._layout.info["missing"]:
+            warnings.warn(
+                f"The config lists {', '.join(missing)}, which {blueprint.label} does not observe. "
+                "Add the component that does to its settings, or drop the name.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
     def _plan_simulators(
         self, options: ObservationOptions, prefetch: bool, threads: int | None, shared: Any
@@ -118,6 +132,15 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         threads = threads or (usable_cores() if workers == 0 else 1)
         return functools.partial(NativeBatch, self._blueprint, options, threads)
 
+    def _emit(self, outputs: Outputs) -> TensorDict:
+        data = super()._emit(outputs)
+        if outputs is self._reset_outputs and self._atlas:
+            for route in self._placed[0]:
+                if route.key[-1] == "TILES":
+                    note_origin(data.get(route.key), self._atlas.sprites)
+        return data
+
+    @one_at_a_time
     def events(self) -> list[Any]:
         """Returns the last step's raw events, as stock gives them; a list of those for a batch."""
         self._require_episode("read events")

@@ -78,6 +78,7 @@ class Wiring:
             fields | dict.fromkeys(counts, Field((players,), np.int64)),
             {ACTION: Field((players,), np.int64, choices=len(blueprint.action_set))},
             {REWARD: Field((players,), np.float64)},
+            {"missing": self._missing(blueprint, specs)},
         )
 
     def _offered(self, blueprint: Blueprint, specs: Specs) -> dict[Key, tuple[str, ...]]:
@@ -91,6 +92,10 @@ class Wiring:
             elif name in specs:
                 offered[PLAYERS, name] = (name,) * self.players
         return offered
+
+    def _missing(self, blueprint: Blueprint, specs: Specs) -> list[str]:
+        own = [n for n in blueprint.individual_observations if not specs.keys() & self.names(n)]
+        return [*own, *(name for name in blueprint.global_observations if name not in specs)]
 
     def names(self, observation: str) -> tuple[str, ...]:
         """Returns the engine's name of a per-player observation, for each player."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torchrl.envs.utils import MarlGroupMapType
 
+from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.keys import ACTION, PLAYERS, REWARD, WORLD
 from torchrl_envs_ext.meltingpot.lab2d.world import plain
@@ -116,7 +117,7 @@ class MeltingpotWrapper(PlayersEnv):
             raise NotImplementedError(_UNSEEDABLE)
         if kwargs.get("num_envs") is not None or kwargs.get("num_workers"):
             raise ValueError("One substrate cannot be batched. Use MeltingpotEnv(..., num_envs=N).")
-        game = _StockGame(env, world_rgb)
+        game = _StockGame(env, _checks.flag("world_rgb", world_rgb))
         if roles is not None and len(roles) != len(env.action_spec()):
             raise ValueError(f"`roles` must name {len(env.action_spec())} players, got {roles}.")
         self.group_map, self.roles = group_map, None if roles is None else tuple(roles)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import psutil
 
 from torchrl_envs_ext.protocol import Field, Key, Layout
 
@@ -32,6 +33,16 @@ def size_of(layout: Layout, rows: int) -> int:
     groups = (layout.observations, layout.actions, layout.rewards)
     fields = [_ENDING, _FRAMES, *(f for group in groups for f in group.values())]
     return sum(_span(field, rows) for field in fields)
+
+
+def check_fits(layout: Layout, rows: int) -> None:
+    """Refuses a batch whose one step would fill the machine: the system would kill it later."""
+    size, memory = size_of(layout, rows), psutil.virtual_memory().total
+    if size > memory:
+        raise MemoryError(
+            f"One step of {rows:,} envs takes {size / 1e9:.1f} GB, and this machine has "
+            f"{memory / 1e9:.1f} GB. Lower num_envs, or ask for smaller observations."
+        )
 
 
 class Buffers:

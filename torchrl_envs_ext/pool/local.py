@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.pool.buffers import Buffers
+from torchrl_envs_ext.pool.buffers import Buffers, check_fits
 from torchrl_envs_ext.pool.share import Factory, Outcome, Share
 from torchrl_envs_ext.protocol import Episodes, RowConfig
 
@@ -30,6 +30,7 @@ class LocalPool:
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
             self.layout = stored = self.simulator.layout()
+            check_fits(self.layout, len(first))
             if self.unbuffered:
                 stored = dataclasses.replace(stored, observations={})
             self.buffers = Buffers(stored, len(first))

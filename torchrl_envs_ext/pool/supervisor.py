@@ -60,6 +60,7 @@ class WorkerPool:
             for start, stop in itertools.pairwise(edges):
                 self._processes.append(Process(range(start, stop), self._memory))
             self.layout = self._build(self._processes, describe=True)
+            buffers.check_fits(self.layout, len(first))
             buffers.reserve(self._memory, buffers.size_of(self.layout, len(first)))
             self.buffers = buffers.Buffers(self.layout, len(first), self._memory)
             self._bind(self._processes)

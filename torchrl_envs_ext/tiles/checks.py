@@ -3,10 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 _FIX = "Use the tile_renderer() of the substrate and settings that made these tiles."
+
+
+_origins: Any = WeakIdKeyDictionary()
+
+
+def note_origin(tiles: torch.Tensor, sprites: np.ndarray) -> None:
+    """Remembers what the ids in an env's own tensor mean. Ids alone cannot tell."""
+    _origins[tiles] = sprites
+
+
+def check_origin(tiles: torch.Tensor, sprites: torch.Tensor) -> None:
+    """Refuses tiles that are known to come from an env whose ids mean other sprites."""
+    if torch.compiler.is_compiling() or (theirs := _origins.get(tiles)) is None:
+        return
+    # A scenario adds ids after those of its substrate.
+    if not np.array_equal(theirs[: len(sprites)], sprites[: len(theirs)].numpy(force=True)):
+        raise ValueError(
+            "These tiles come from an env whose tile ids mean other sprites: ids depend on the "
+            "substrate, its roles and its settings. Use the env that this module was made for. "
+            "`evaluate` and a scenario's `background` give a policy its own ids in any game."
+        )
 
 
 def check_layout(shape: Sequence[int], dtype: torch.dtype, depth: int, own: torch.dtype) -> None:

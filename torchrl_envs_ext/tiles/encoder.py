@@ -9,7 +9,7 @@ from torch import nn
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.tiles import ops
-from torchrl_envs_ext.tiles.checks import check_tensor
+from torchrl_envs_ext.tiles.checks import check_origin, check_tensor
 from torchrl_envs_ext.tiles.renderer import TileRenderer, check_renderer
 
 __all__ = ["TileEncoder"]
@@ -22,13 +22,16 @@ class TileEncoder(nn.Module):
     keep the grid's size and a linear layer, each followed by a ReLU.
 
     Args:
-        renderer: From `env.tile_renderer()`; says which ids exist. It is not kept.
+        renderer: From `env.tile_renderer()`; says which ids exist.
         out_features: The size of the output.
         grid: The tiles' `(rows, columns)`. If None, the first call sets it: make that
             call before giving the parameters to a loss or an optimizer.
         embedding_dim: The size of a sprite's embedding.
         channels: The output channels of each convolution; may be empty.
     """
+
+    _sprites: torch.Tensor | None = None
+    """None in an encoder that release 0.1.0 pickled."""
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class TileEncoder(nn.Module):
         super().__init__()
         renderer = check_renderer(renderer)
         self.depth, self.tile_dtype = renderer.depth, renderer.tile_dtype
+        self._sprites = renderer.sprites.cpu()
         self.out_features = _checks.integer("out_features", out_features, minimum=1)
         width = _checks.integer("embedding_dim", embedding_dim, minimum=1)
         self.embedding = nn.Embedding(len(renderer.names), width, padding_idx=0)
@@ -62,6 +66,8 @@ class TileEncoder(nn.Module):
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
         check_tensor(tiles, self.depth, self.tile_dtype)
+        if self._sprites is not None:
+            check_origin(tiles, self._sprites)
         *lead, rows, columns, _ = tiles.shape
         cells = self.linear.in_features // self._width
         if cells and cells != rows * columns:

@@ -11,7 +11,7 @@ import torch
 from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.tiles import files, ops
 from torchrl_envs_ext.tiles.atlas import Atlas
-from torchrl_envs_ext.tiles.checks import check_tensor
+from torchrl_envs_ext.tiles.checks import check_origin, check_tensor
 
 __all__ = ["TileRenderer"]
 
@@ -47,6 +47,7 @@ class TileRenderer(torch.nn.Module):
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
         """Draws `tiles`, or raises `ValueError` if they cannot be this renderer's."""
         check_tensor(tiles, self.depth, self.tile_dtype)
+        check_origin(tiles, self.sprites)
         return ops.draw(tiles, self.sprites.to(tiles.device))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -10,6 +10,7 @@ from tensordict import LazyStackedTensorDict, NestedKey, TensorDictBase, unravel
 from torchrl.data import Bounded, Composite
 from torchrl.envs import Transform
 
+from torchrl_envs_ext import _checks
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.tiles.checks import check_layout
 from torchrl_envs_ext.tiles.drawing import picture_shape
@@ -59,11 +60,12 @@ class _PictureTransform(Transform):
         floating = isinstance(dtype, torch.dtype) and dtype.is_floating_point
         if not floating and dtype is not torch.uint8:
             raise ValueError(f"dtype must be torch.uint8 or a floating dtype, got {dtype!r}.")
+        scale = floating if scale is None else _checks.flag("scale", scale)
         if scale and not floating:
             raise ValueError("scale=True needs a floating dtype, such as dtype=torch.float32.")
         super().__init__(in_keys=sources, out_keys=targets)
-        self.channels_first, self.dtype = channels_first, dtype
-        self.scale = floating if scale is None else scale
+        self.channels_first = _checks.flag("channels_first", channels_first)
+        self.dtype, self.scale = dtype, scale
 
     def _target(self, key: Key) -> Key:
         """Returns the default output key of an input key."""
@@ -182,7 +184,7 @@ class RenderTiles(_PictureTransform):
         keep_tiles: bool = True,
     ) -> None:
         super().__init__(in_keys, out_keys, channels_first, dtype, scale)
-        self.keep_inputs = keep_tiles
+        self.keep_inputs = _checks.flag("keep_tiles", keep_tiles)
         self._given = None if renderer is None else check_renderer(renderer)
         # The parent env's renderer, and a former parent's. They are set through __dict__, not
         # as submodules, so that the state dict is the same before and after the first call.

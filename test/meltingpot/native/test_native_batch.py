@@ -137,15 +137,11 @@ def endless(settings):
 def test_a_long_step_lets_other_threads_run_and_obeys_ctrl_c(closing, num_threads):
     config = both_engines.edited(COMMONS, endless)
     env = closing(MeltingpotEnv(config, num_envs=8, num_threads=num_threads, frame_skip=10**9))
-    data, refusals = env.reset(), []
+    data = env.reset()
 
     def interrupt():
         while not any(env.num_cycles):
             time.sleep(0.01)
-        try:
-            env.render()
-        except RuntimeError as error:
-            refusals.append(str(error))
         signal.raise_signal(signal.SIGINT)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -157,7 +153,6 @@ def test_a_long_step_lets_other_threads_run_and_obeys_ctrl_c(closing, num_thread
     finally:
         other.join()
         signal.signal(signal.SIGINT, before)
-    assert "in use by another thread" in refusals[0]
     with pytest.raises(RuntimeError, match="interruption"):
         env.rand_step(data)
     assert env.reset()["RGB"].any()

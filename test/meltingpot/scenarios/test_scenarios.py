@@ -61,7 +61,7 @@ def test_catalogue():
     "check",
     [
         pytest.param(c, marks=[pytest.mark.sweep] * (c is testing.check_seeds_across_processes))
-        for c in testing.CHECKS
+        for c in testing.CHECKS + testing.OPTION_CHECKS
     ],
 )
 def test_conforms(check):

@@ -35,14 +35,19 @@ class _LuaWiring(Wiring):
     """
 
     def __init__(self, world: World, blueprint: Blueprint, options: ObservationOptions) -> None:
-        self.specs, controls = world.specs(), world.controls()
+        self.specs, controls = world.specs(blueprint.observation_names()), world.controls()
         super().__init__(blueprint, world.settings, options, self.specs, controls)
         self.whole: dict[Key, str] = {}
         for key, names in self.sources.items():
+            column = f"EXT.ALL.{key[1]}"
             if key[0] == WORLD:
                 self.whole[key] = names[0]
-            elif names == self.names(key[1]) and f"EXT.ALL.{key[1]}" in self.specs:
-                self.whole[key] = f"EXT.ALL.{key[1]}"
+            elif (
+                names == self.names(key[1])
+                and column in self.specs
+                and not self.layout.observations[key].shape[1:]
+            ):
+                self.whole[key] = column
         values = [[action[each.name] for each in controls] for action in blueprint.action_set]
         self._table = np.array(values, np.int32)
         self._players = np.array([control.player for control in controls])

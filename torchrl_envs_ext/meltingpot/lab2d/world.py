@@ -6,6 +6,7 @@ import ctypes
 import logging
 import re
 import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +79,16 @@ class World:
         self.read = self.lab.observation
         self._log()
 
-    def specs(self) -> Specs:
-        specs = {name: self.lab.observation_spec(name) for name in self.lab.observation_names()}
-        return {name: (tuple(spec["shape"]), spec["dtype"]) for name, spec in specs.items()}
+    def specs(self, tried: Collection[str]) -> Specs:
+        """Those in `tried` are read: stock returns an array as it is, whatever was declared."""
+        specs = {}
+        for name in self.lab.observation_names():
+            spec = self.lab.observation_spec(name)
+            specs[name] = tuple(spec["shape"]), spec["dtype"]
+            value = self.read(name) if name in tried else None
+            if isinstance(value, np.ndarray) and not self.read("EXT.FAULT"):
+                specs[name] = value.shape, value.dtype
+        return specs
 
     def controls(self) -> list[Control]:
         controls = []

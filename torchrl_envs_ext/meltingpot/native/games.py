@@ -43,9 +43,7 @@ def obstacle(blueprint: Blueprint) -> str | None:
         specs = _checked_game(blueprint.settings(0)).observations()
     except _engine.Refusal as refusal:
         return str(refusal)
-    players = range(1, len(blueprint.roles) + 1)
-    own = [f"{player}.{name}" for name in blueprint.individual_observations for player in players]
-    for name in (*own, *blueprint.global_observations):
+    for name in blueprint.observation_names():
         if specs.get(name, ()) is None:
             return f"the observation {name!r} is one that only the Lua has"
     return None

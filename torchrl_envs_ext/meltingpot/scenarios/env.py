@@ -68,6 +68,8 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             )
         bots = None
         if background is not None:
+            if all(cast.is_focal):
+                raise ValueError("Every player is focal, so `background` would play no part.")
             options = {key: kwargs[key] for key in ("observations", "float_dtype") if key in kwargs}
             bots = make_bots(background, **options)
             self.__dict__["_arguments"][1]["background"] = bots  # Copies of the env get them too.

@@ -17,9 +17,10 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.stock import source
+from torchrl_envs_ext.meltingpot.stock import checked, maps, source
 
 _GLOBAL_GENERATORS = threading.RLock()
+_MOST_PLAYERS = 1000
 _CONFIG_KEYS = (
     "lab2d_settings_builder",
     "action_set",
@@ -92,11 +93,7 @@ class Blueprint:
     ) -> None:
         self.name = substrate if isinstance(substrate, str) else None
         config = catalogue.get_config(substrate) if self.name is not None else substrate
-        if missing := [key for key in _CONFIG_KEYS if not hasattr(config, key)]:
-            raise TypeError(
-                f"substrate must be a name or a substrate's ConfigDict, but {type(config)} has "
-                f"no {missing[0]}. For a substrate that is already built, use MeltingpotWrapper."
-            )
+        _check_config(config)
         self.roles = _checked_roles(config, roles)
         self.overrides = copy.deepcopy(_plain(prefab_overrides or {}))
         self.action_names = catalogue.action_names(config)
@@ -104,17 +101,25 @@ class Blueprint:
         self.individual_observations = tuple(config.individual_observation_names)
         self.global_observations = tuple(config.global_observation_names)
         self._default_players = len(getattr(config, "default_player_roles", self.roles))
-        self._config, self._pickled_config = config, b""
+        # Later edits to the user's config must not reach the running env.
+        self._config, self._pickled_config = config if self.name else copy.deepcopy(config), b""
+        self._typed_map = maps.tidy_layout(self._config)
         self._last: tuple[int, Settings] | None = None
         self.depends_on_seed = True
         self.settings(0)
-        # Later edits to the user's config must not reach the running env.
-        self._config = copy.deepcopy(config) if self.depends_on_seed else None
+        if not self.depends_on_seed:
+            self._config = None
 
     @property
     def label(self) -> str:
         assert self._last is not None
         return self.name or f"the custom substrate on level {Path(self._last[1].level).name!r}"
+
+    def observation_names(self) -> list[str]:
+        """Returns the engine's names of all that the config lists, such as "1.RGB"."""
+        players = range(1, len(self.roles) + 1)
+        own = [f"{player}.{name}" for name in self.individual_observations for player in players]
+        return [*own, *self.global_observations]
 
     def __getstate__(self) -> dict[str, Any]:
         pickled = self._pickled_config or cloudpickle.dumps(self._config)
@@ -166,17 +171,27 @@ class Blueprint:
         builder.apply_prefab_overrides(settings, self.overrides)
         builder.maybe_build_and_add_avatar_objects(settings)
         flat = dict(_leaves("", settings))
+        if "simulation.map" in flat:
+            flat["simulation.map"] = maps.checked(flat["simulation.map"], self._typed_map)
         name, directory = flat.pop("levelName"), flat.pop("levelDirectory", "")
         flat.pop("env_seed", None)
         mixer_seed = flat.pop("mixerSeed", None)
         limit = flat.get("maxEpisodeLengthFrames")
-        return Settings(
+        built = Settings(
             level=str(Path(directory, name)),
             in_stock_root=bool(directory),
             text="".join(f"{key}\x1f{flat[key]}\x1e" for key in sorted(flat)),
             frame_limit=None if limit is None else int(float(limit)),
             mixer_seed=mixer_seed,
         )
+        # Lua of the user's own may make objects that are not on the map.
+        if (
+            self.overrides
+            and not self._last
+            and not checked.difference(source.root(), built.script())
+        ):
+            _check_placed(self.overrides, maps.placed_prefabs(flat))
+        return built
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -205,11 +220,35 @@ def _plain(value: Any) -> Any:
     return value.to_dict() if hasattr(value, "to_dict") else value
 
 
+def _check_config(config: Any) -> None:
+    missing = [key for key in _CONFIG_KEYS if not hasattr(config, key)]
+    if missing == ["lab2d_settings_builder"]:
+        raise TypeError(
+            "The config has no lab2d_settings_builder, as when it comes from a module's own "
+            "get_config(). Set config.lab2d_settings_builder to that module's `build`, which is "
+            "called with `roles` and `config`; or start from catalogue.get_config(name)."
+        )
+    if missing:
+        raise TypeError(
+            f"substrate must be a name or a substrate's ConfigDict, but {type(config)} has "
+            f"no {missing[0]}. For a substrate that is already built, use MeltingpotWrapper."
+        )
+
+
+def _check_placed(overrides: Mapping[str, Any], placed: set[str]) -> None:
+    for prefab in overrides.keys() - placed - {"avatar"}:
+        raise ValueError(
+            f"prefab_overrides changes {prefab!r}, which is not on this map, so it would have no "
+            f"effect. The map has: {', '.join(sorted(placed))}."
+        )
+
+
 def _checked_roles(config: Any, roles: Sequence[str] | None) -> tuple[str, ...]:
     if roles is None:
         roles = config.default_player_roles
     if isinstance(roles, str) or not isinstance(roles, Sequence) or not roles:
         raise ValueError(f"roles must be a list with one role per player, got {roles!r}.")
+    _checks.integer("The number of roles", len(roles), minimum=1, maximum=_MOST_PLAYERS)
     valid = getattr(config, "valid_roles", roles)
     return tuple(_checks.one_of("role", role, valid) for role in roles)
 

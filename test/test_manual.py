@@ -1,0 +1,46 @@
+"""Every Python example in the manual runs, after the earlier ones of its page."""
+
+import importlib.util
+import re
+
+import pytest
+from paths import PROJECT
+from torchrl.envs import EnvBase
+
+# An example that needs what the tests lack says so in a comment before it.
+EXAMPLE = re.compile(
+    r"(?:<!-- needs: (?P<needs>.*?) -->\n+)?^```python\n(?P<code>.*?)^```", re.M | re.S
+)
+PAGES = [
+    p
+    for p in (PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md")))
+    if EXAMPLE.search(p.read_text())
+]
+
+
+def is_met(need):
+    return need is None or (need.isidentifier() and importlib.util.find_spec(need) is not None)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(
+            p, id=p.name, marks=[pytest.mark.oldest] * ("needs: benchmarl" in p.read_text())
+        )
+        for p in PAGES
+    ],
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text(), {"__name__": "manual"}
+    examples = [each for each in EXAMPLE.finditer(text) if is_met(each["needs"])]
+    assert examples
+    try:
+        for example in examples:
+            padding = "\n" * text.count("\n", 0, example.start("code"))
+            exec(compile(padding + example["code"], page, "exec"), names)
+    finally:
+        for value in names.values():
+            if isinstance(value, EnvBase):
+                value.close(raise_if_closed=False)

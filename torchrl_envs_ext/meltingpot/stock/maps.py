@@ -1,0 +1,46 @@
+"""Maps, as people type them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+MOST_CELLS = 250_000
+"""On either engine. The Lua takes minutes to build that many."""
+_LEGEND = "simulation.charPrefabMap."
+
+
+def _tidy(text: str) -> str:
+    return "\n" + text.replace("\r\n", "\n").lstrip("\n")
+
+
+def tidy_layout(config: Any) -> str | None:
+    """Gives a config's map exactly one first newline, and returns the map as it was.
+
+    The engines skip empty first lines, but the kitchens' configs count on there being one.
+    """
+    typed = getattr(getattr(config, "layout", None), "ascii_map", None)
+    if not isinstance(typed, str):
+        return None
+    if typed != _tidy(typed):
+        config.layout.ascii_map = _tidy(typed)
+    return typed
+
+
+def checked(built: str, typed: str | None) -> str:
+    """Returns the map for the settings. Saved states hold a hash of it, so it stays as typed."""
+    text = (typed if typed and built == _tidy(typed) else built).replace("\r\n", "\n")
+    rows = text.strip("\n").split("\n")
+    if (cells := len(rows) * max(map(len, rows))) > MOST_CELLS:
+        raise ValueError(f"The map has {cells:,} cells, and the limit is {MOST_CELLS:,}.")
+    return text
+
+
+def placed_prefabs(flat: Mapping[str, str]) -> set[str]:
+    """Returns the names of the prefabs that flattened settings can put on their map."""
+    symbols = set(flat.get("simulation.map", ""))
+    return {
+        value
+        for key, value in flat.items()
+        if key.startswith(_LEGEND) and key[len(_LEGEND)] in symbols and not key.endswith(".type")
+    }
