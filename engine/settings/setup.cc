@@ -123,6 +123,12 @@ Beam Setup::beam(const std::string& hit, const std::string& layer, const std::st
   return beam;
 }
 
+void Setup::draw_below(const std::string& layer, const std::string& above) {
+  std::vector<std::string>& order = compiler_.render_order_;
+  if (std::count(order.begin(), order.end(), layer) == 0)
+    order.insert(std::find(order.begin(), order.end(), above), layer);
+}
+
 uint32_t Setup::reserve_bytes(size_t bytes) { return compiler_.reserve(bytes); }
 
 void Setup::declare_sprite(const std::string& sprite) { compiler_.sprites_.add(sprite); }

@@ -104,6 +104,8 @@ class Setup : public Arguments {
   // Declares a beam that is fired at most once a frame. `drawn` puts its layer on top of the rest.
   Beam beam(const std::string& hit, const std::string& layer, const std::string& sprite, int length,
             int radius, bool drawn = true);
+  // Draws a new layer just below another.
+  void draw_below(const std::string& layer, const std::string& above);
 
   template <class T>
   Reserved<T> reserve(int count) {
