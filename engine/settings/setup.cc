@@ -43,6 +43,15 @@ void Setup::require_scene() const {
   if (kind_.number != 0) refuse("belongs in the scene");
 }
 
+const Value& Setup::only(const std::string& component) const {
+  require(component);
+  const std::vector<std::string>& names = kind_.component_names;
+  if (std::count(names.begin(), names.end(), component) > 1)
+    refuse("needs just one " + component + " in its object");
+  const auto place = std::find(names.begin(), names.end(), component) - names.begin();
+  return kind_.config->at("components").list()[place]->table_or_empty("kwargs");
+}
+
 const AvatarSpec& Setup::avatar() const {
   if (!kind_.avatar) refuse("belongs on an avatar");
   return *kind_.avatar;

@@ -75,6 +75,8 @@ class Setup : public Arguments {
   void require(const std::string& component) const;
   void require_earlier(const std::string& component) const;  // In the object's list.
   void require_scene() const;
+  // The arguments of a component, of which the object must have exactly one.
+  const Value& only(const std::string& component) const;
   const AvatarSpec& avatar() const;
   // The Lua's name for it. Only an object that is listed in the settings has a fixed one.
   std::string object_id() const;
