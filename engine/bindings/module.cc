@@ -188,8 +188,7 @@ class PythonBatch {
           part.size == 0 ? part.constant : game.names[static_cast<size_t>(*values)];
       return nb::bytes(text.data(), text.size());
     }
-    nb::object array =
-        new_array(part.type == EventPart::Type::kNumber ? Shape{} : Shape{part.size}, "float64");
+    nb::object array = new_array(part.shape, "float64");
     std::copy_n(values, part.size, nb::cast<Array<double>>(array).data());
     return part.dtype == Dtype::kFloat64 ? array : array.attr("astype")(dtype_name(part.dtype));
   }

@@ -40,10 +40,11 @@ struct EventPart {
   std::string constant;
   int size = 0;  // How many recorded values it takes.
   Dtype dtype = Dtype::kFloat64;
+  Shape shape;
 
   EventPart(const char* text) : constant(text) {}  // NOLINT(google-explicit-constructor)
-  EventPart(Type type, int size, Dtype dtype = Dtype::kFloat64)
-      : type(type), size(size), dtype(dtype) {}
+  EventPart(Type type, int size, Dtype dtype = Dtype::kFloat64, Shape shape = {})
+      : type(type), size(size), dtype(dtype), shape(std::move(shape)) {}
   bool operator==(const EventPart&) const = default;
 };
 

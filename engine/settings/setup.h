@@ -40,7 +40,10 @@ struct Updater {
 inline EventPart number_part() { return {EventPart::Type::kNumber, 1}; }
 inline EventPart text_part() { return {EventPart::Type::kText, 1}; }
 inline EventPart vector_part(int size, Dtype dtype = Dtype::kFloat64) {
-  return {EventPart::Type::kVector, size, dtype};
+  return {EventPart::Type::kVector, size, dtype, {size}};
+}
+inline EventPart matrix_part(int rows, int columns) {
+  return {EventPart::Type::kVector, rows * columns, Dtype::kFloat64, {rows, columns}};
 }
 
 // Components are built in the order of their names, the scene's first.
