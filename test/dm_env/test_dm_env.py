@@ -130,6 +130,25 @@ def test_keys_that_torchrl_owns_move_under_observation(closing):
     assert data["speed"] == 7
 
 
+@pytest.mark.parametrize("name", ["shape", "device", "dtype", "space", "_reset", "_step", ""])
+def test_names_that_torchrl_cannot_hold_get_an_underscore(closing, name):
+    number = specs.Array((), float)
+    echo = Echo({name: number, "in": {name: number}}, {name: 1, "in": {name: 2}})
+    env = closing(DMEnvWrapper(echo))
+    check_env_specs(env)
+    data = env.rollout(2)
+    assert (data[f"{name}_"][0], data["in", f"{name}_"][0]) == (1, 2)
+    assert env.received[name] == data["action", f"{name}_"][-1] == data["next", f"{name}_"][-1]
+
+
+def test_names_of_tensordicts_and_specs_attributes_arrive(closing):
+    names = ["batch_size", "names", "keys", "ndim", "data_cls", "step_mdp_static", "source"]
+    first = {name: index for index, name in enumerate(names)}
+    env = closing(DMEnvWrapper(Echo(dict.fromkeys(names, specs.Array((), float)), first)))
+    data = Collector(env, frames_per_batch=2).next()[0]
+    assert {name: data[name].item() for name in names} == first
+
+
 def test_an_observation_that_breaks_its_spec_is_named(closing):
     env = closing(DMEnvWrapper(Echo({"x": specs.Array((2,), float)}, {"x": 1.0})))
     with pytest.raises(ValueError, match=r"'x'.*has shape \(\), but its spec says \(2,\)"):

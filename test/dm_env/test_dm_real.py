@@ -79,7 +79,8 @@ def test_a_seeded_wrapper_overrides_dm_controls_generator():
     testing.check_seeds(lambda seed: DMEnvWrapper(suite.load("reacher", "easy"), seed=seed), 5)
 
 
-IN_PROCESS = [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
+CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
+IN_PROCESS = [c for c in CHECKS if c is not testing.check_seeds_across_processes]
 
 
 @pytest.mark.parametrize("check", IN_PROCESS)
@@ -88,9 +89,14 @@ def test_dm_control_conforms(check):
     check(functools.partial(DMEnv, factory, num_workers=0), 25)
 
 
-@pytest.mark.parametrize("check", testing.CHECKS)
+@pytest.mark.parametrize("check", CHECKS)
 def test_bsuite_conforms(check):
     check(functools.partial(DMEnv, catch.Catch, num_workers=0), 25)
+
+
+@pytest.mark.parametrize("check", [testing.check_frame_skip, testing.check_copies])
+def test_a_wrapper_skips_frames_and_is_copied(check):
+    check(lambda **kwargs: DMEnvWrapper(catch.Catch(), **kwargs), 25)
 
 
 def test_dm_control_in_workers_equals_single_envs(closing):

@@ -130,6 +130,22 @@ def test_nesting_and_device():
     assert {leaf.device.type for leaf in spec.values(True, True)} == {"meta"}
 
 
+def test_names_that_torchrl_cannot_hold():
+    number = specs.Array((), float)
+    box = collections.namedtuple("Box", ["shape", "size"])(number, number)
+    assert set(to_torchrl_spec({"space": box}).keys(True, True)) == {
+        ("space_", "shape_"),
+        ("space_", "size"),
+    }
+    with pytest.raises(ValueError, match="both be named 'shape_'"):
+        to_torchrl_spec({"shape": number, "shape_": number})
+
+
+def test_text_is_no_flag():
+    with pytest.raises(ValueError, match="categorical must be True or False"):
+        to_torchrl_spec(specs.DiscreteArray(3), categorical="no")
+
+
 def test_what_is_not_a_spec_is_refused():
     with pytest.raises(TypeError, match=r"Expected a dm_env spec.*int"):
         to_torchrl_spec({"a": 3})

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env import specs
 
+from torchrl_envs_ext import _keys
 from torchrl_envs_ext.protocol import Field, Key
 
 # Torch has no arithmetic on these, so they travel as the nearest type that has.
@@ -23,13 +24,10 @@ _INT64_MAX = np.iinfo(np.int64).max
 def children(nest: Any) -> list[tuple[str, Any, Any]]:
     """Returns the name, index and value of each entry of a mapping, tuple or list."""
     if isinstance(nest, Mapping):
-        texts = [str(key) for key in nest]
-        if len(set(texts)) < len(texts):
-            raise ValueError(f"The keys {list(nest)} are not distinct as text. Rename one.")
-        return [(str(key), key, value) for key, value in nest.items()]
+        return list(zip(_keys.usable_names(nest), nest, nest.values(), strict=True))
     if isinstance(nest, tuple | list):
-        names = getattr(nest, "_fields", None) or range(len(nest))
-        return [(str(name), i, nest[i]) for i, name in enumerate(names)]
+        names = _keys.usable_names(getattr(nest, "_fields", None) or range(len(nest)))
+        return [(name, i, nest[i]) for i, name in enumerate(names)]
     raise TypeError(
         f"Expected a dm_env spec, or mappings, tuples and lists of them; got {type(nest)}."
     )

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext import _keys
 from torchrl_envs_ext.dm_env import fields
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Key, Layout, Simulator
 
-_RESERVED = frozenset({"action", "reward", "done", "terminated", "truncated", "next", "collector"})
 # Where dm_control tasks and bsuite environments keep their generators.
 _GENERATORS = (("task", "random"), ("random_state",), ("_rng",), ("raw_env", "_rng"))
 
@@ -59,15 +59,10 @@ class DMSimulator(Simulator):
         observed = self.env.observation_spec()
         root: Key = () if isinstance(observed, Mapping) else ("observation",)
         self._action_spec = self.env.action_spec()
-        self._observed = list(fields.leaves(observed, root))
+        leaves = list(fields.leaves(observed, root))
+        keys = _keys.clear_of_root([key for key, _, _ in leaves])
+        self._observed = [(key, *leaf[1:]) for key, leaf in zip(keys, leaves, strict=True)]
         self._paid = list(fields.leaves(self.env.reward_spec(), ("reward",)))
-        if clash := _RESERVED & {key[0] for key, _, _ in self._observed}:
-            # TorchRL owns these names at the root.
-            clash |= {"observation"}
-            self._observed = [
-                (("observation", *key) if key[0] in clash else key, path, spec)
-                for key, path, spec in self._observed
-            ]
 
     def layout(self) -> Layout:
         acted = fields.leaves(self._action_spec, ("action",))

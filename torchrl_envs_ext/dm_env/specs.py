@@ -7,6 +7,7 @@ from typing import Any
 from dm_env import specs
 from torchrl.data import Composite, TensorSpec
 
+from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.specs import field_spec
 from torchrl_envs_ext.dm_env import fields
 
@@ -16,13 +17,15 @@ def to_torchrl_spec(spec: Any, *, categorical: bool = True, device: Any = None) 
 
     Mappings keep their keys, named tuples use their field names, and other tuples
     and lists use "0", "1", and so on. Scalars get shape (1,), but for a
-    `Categorical` and text, whose shape is ().
+    `Categorical` and text, whose shape is (). A name that TorchRL cannot hold, such
+    as "shape", gets a "_" after it.
 
     Args:
         spec: An `Array`, `BoundedArray`, `DiscreteArray` or `StringArray`, or a nesting.
         categorical: Whether a `DiscreteArray` gives a `Categorical`, or a `OneHot`.
         device: The device of the result.
     """
+    categorical = _checks.flag("categorical", categorical)
     if isinstance(spec, specs.Array):
         return field_spec(fields.to_field(spec), one_hot=not categorical, device=device)
     entries = {
