@@ -1,14 +1,19 @@
+import copy
+import shutil
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from driving_envs import CONTROLS, NewStyle, OldStyle
+from driving_envs import CONTROLS, Forwarding, NewStyle, OldStyle
 from gymnasium import spaces
 from PIL import Image
 
 from torchrl_envs_ext import DRIVING_OUTCOMES, DriveEnv, DriveEnvWrapper, testing
 
-IN_PROCESS = [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
+CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
+IN_PROCESS = [c for c in CHECKS if c is not testing.check_seeds_across_processes]
 
 
 def old(**kwargs):
@@ -17,7 +22,7 @@ def old(**kwargs):
 
 @pytest.mark.oldest
 @pytest.mark.parametrize("check", IN_PROCESS)
-@pytest.mark.parametrize("kind", [OldStyle, NewStyle])
+@pytest.mark.parametrize("kind", [OldStyle, NewStyle, Forwarding])
 def test_conforms(kind, check):
     space = CONTROLS if kind is OldStyle else None
     check(lambda **kwargs: DriveEnv(kind, action_space=space, num_workers=0, **kwargs), 8)
@@ -25,7 +30,7 @@ def test_conforms(kind, check):
 
 @pytest.mark.sweep
 def test_conforms_in_workers():
-    testing.check_env(lambda **kwargs: DriveEnv(NewStyle, **kwargs), 8)
+    testing.check_env(lambda **kwargs: DriveEnv(NewStyle, **kwargs), 8, CHECKS)
 
 
 def test_observations_are_float32_and_channels_first():
@@ -88,6 +93,7 @@ def test_the_return_is_there_at_the_end_and_restarts():
     [
         *(([name], name, name == "timeout") for name in DRIVING_OUTCOMES),
         (["TimeLimit.truncated"], "timeout", True),
+        ([], "other", False),
         (["timeout", "success"], "success", False),
         (["timeout", "stuck"], "stuck", True),
         (["off_road", "collided"], "collided", False),
@@ -117,7 +123,7 @@ def test_reset_params_reach_each_api():
 
 
 def test_a_wrapper_that_forwards_everything_is_seen_through():
-    class Forwarding:
+    class Passing:
         def __init__(self):
             self.env = NewStyle()
 
@@ -127,9 +133,120 @@ def test_a_wrapper_that_forwards_everything_is_seen_through():
         def reset(self, **kwargs):
             return self.env.reset(**kwargs)
 
-    env = DriveEnvWrapper(Forwarding())
+    env = DriveEnvWrapper(Passing())
     testing.assert_same(env.reset(seed=1, weather=3), env.reset(seed=1, weather=3))
     assert env.options == {"weather": 3}
+
+
+class Bare:
+    """No Gym base class, and no way to be seeded."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+    rng = np.random.default_rng()
+
+    def reset(self):
+        return self.rng.random(1)
+
+    def step(self, action):
+        return self.rng.random(1), 0.0, True, {}
+
+
+def test_a_reset_that_takes_any_keyword_gets_the_seed():
+    class Open(Bare):
+        def reset(self, **kwargs):
+            self.rng = np.random.default_rng(kwargs.get("seed"))
+            return super().reset()
+
+    class WithIdleMethod(Forwarding):
+        def seed(self, seed):
+            pass
+
+    with warnings.catch_warnings(action="error"):
+        for kind in (Open, WithIdleMethod):
+            testing.check_seeds(lambda seed, kind=kind: DriveEnvWrapper(kind(), seed=seed), 3)
+
+
+def test_keywords_that_gymnasium_rejects_become_options():
+    env = DriveEnvWrapper(Forwarding())
+    testing.assert_same(env.reset(seed=1, town=2, weather=3), env.reset(seed=1, weather=4))
+    assert env.options == {"weather": 4}
+
+
+def test_an_env_that_cannot_be_seeded_says_so():
+    class Strict(Bare):
+        def reset(self, **kwargs):
+            return super().reset(**kwargs)
+
+    with warnings.catch_warnings(action="error"):
+        env = DriveEnvWrapper(Bare())
+        env.reset()
+    for seeding in (lambda: DriveEnv(Bare, seed=0), lambda: env.set_seed(0)):
+        with pytest.warns(UserWarning, match=r"Bare has neither reset\(seed=\) nor seed"):
+            seeding()
+    env = DriveEnvWrapper(Strict(), seed=0)
+    with pytest.warns(UserWarning, match="rejects `seed`"):
+        assert len(env.rollout(2)) == 1
+    with pytest.raises(TypeError, match="'town'"):
+        env.reset(town="Town01")
+
+
+def test_a_copy_ignores_later_edits_to_the_arguments():
+    params = {"length": 2}
+    env = old(reset_params=params)
+    params["length"] = 5
+    assert len(env.rollout(9)) == len(copy.copy(env).rollout(9)) == 2
+
+
+def test_names_that_torchrl_cannot_hold():
+    class Awkward(NewStyle):
+        number = spaces.Discrete(9)
+        observation_space = spaces.Dict(
+            shape=number, observation=number, outcome=number, car=spaces.Dict(device=number)
+        )
+        action_space = spaces.Dict(space=number)
+
+        def look(self):
+            return {"shape": 1, "observation": 2, "outcome": 3, "car": {"device": 4}}
+
+        def step(self, action):
+            return self.look(), action["space"], False, False, {}
+
+    data = DriveEnvWrapper(Awkward()).rollout(2)[-1]
+    keys = [
+        "shape_",
+        ("observation", "observation"),
+        ("observation", "outcome"),
+        ("car", "device_"),
+    ]
+    assert [data[key].item() for key in keys] == [1, 2, 3, 4]
+    assert data["next", "reward"] == data["action", "space_"]
+
+
+def test_a_failed_replay_leaves_no_file_and_harms_no_later_one(tmp_path, monkeypatch):
+    def fill_the_disk(path, *args, **kwargs):
+        path.write_bytes(b"GIF")
+        raise OSError("No space left on device")
+
+    env = old(replay_dir=tmp_path / "replays")
+    with monkeypatch.context() as patch:
+        patch.setattr("torchrl_envs_ext.driving.replay.write_video", fill_the_disk)
+        with pytest.raises(OSError, match=r"replay could not be saved.*No space"):
+            env.rollout(9)
+    (tmp_path / "replays").rmdir()
+    env.rollout(9)
+    with Image.open(tmp_path / "replays/seed0-episode00001.gif") as video:
+        assert video.n_frames == 4
+
+
+def test_a_worker_reports_a_replay_that_fails_at_closing(tmp_path):
+    folder = tmp_path / "replays"
+    env = DriveEnv(OldStyle, action_space=CONTROLS, num_workers=1, replay_dir=folder)
+    env.rollout(1)
+    shutil.rmtree(folder)
+    folder.touch()
+    with pytest.raises(OSError, match="replay could not be saved"):
+        env.close()
+    assert env.is_closed and not env.worker_pids
 
 
 def test_replays_hold_each_episode_and_overwrite_nothing(tmp_path):
@@ -168,6 +285,12 @@ def test_mistakes_are_named(tmp_path):
         old(num_envs=2)
     with pytest.raises(ValueError, match="Unknown replay_format"):
         old(replay_dir=tmp_path, replay_format="avi")
+    with pytest.raises(ValueError, match="no effect without replay_dir"):
+        old(replay_format="mp4")
+    with pytest.raises(ValueError, match="reset_params must be a dict"):
+        old(reset_params="Town01")
+    with pytest.raises(ValueError, match="only Discrete and MultiBinary"):
+        DriveEnv(NewStyle, action_space=spaces.MultiDiscrete([2, 3]), categorical_actions=False)
     with pytest.raises(ValueError, match='render_mode="rgb_array"'):
         DriveEnvWrapper(NewStyle(), replay_dir=tmp_path).reset()
     with pytest.raises(ValueError, match=r"\['birdview'\] has shape \(6, 8, 3\)"):

@@ -1,10 +1,11 @@
 import collections
 import copy
+import itertools
 
 import pytest
 from driving_envs import CONTROLS, OldStyle
 from torchrl.collectors import Collector
-from torchrl.envs import StepCounter, TransformedEnv
+from torchrl.envs import ObservationNorm, RewardScaling, StepCounter, TransformedEnv
 
 from torchrl_envs_ext import (
     DRIVING_OUTCOMES,
@@ -15,9 +16,10 @@ from torchrl_envs_ext import (
 )
 from torchrl_envs_ext.cli.main import main
 
+CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
 GRID = BenchmarkSuite("grid", [{"start": 1}, {"start": 2}], [{"weather": w} for w in (3, 6, 8)])
 ENDINGS = BenchmarkSuite(
-    "endings", [{"flags": [name], "length": 7 - i} for i, name in enumerate(DRIVING_OUTCOMES)]
+    "endings", [{"flags": [name], "length": 9 - i} for i, name in enumerate(DRIVING_OUTCOMES)]
 )
 
 
@@ -37,7 +39,7 @@ def draw(env, count):
 @pytest.mark.oldest
 @pytest.mark.parametrize("mode", ["order", "random"])
 @pytest.mark.parametrize(
-    "check", [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
+    "check", [c for c in CHECKS if c is not testing.check_seeds_across_processes]
 )
 def test_conforms(check, mode):
     check(lambda **kwargs: wrap(GRID, mode, **kwargs), 8)
@@ -80,17 +82,17 @@ def test_a_copy_starts_the_same_episodes():
 
 
 @pytest.mark.oldest
-@pytest.mark.parametrize("num_envs", [None, 3, 9])
+@pytest.mark.parametrize("num_envs", [None, 3, 11])
 def test_evaluate_drives_each_episode_once(num_envs):
     env = wrap(ENDINGS + GRID[:2], "random", num_envs=num_envs)
     report = env.evaluate(env.rand_action)
     assert [e.outcome for e in report.episodes] == [*DRIVING_OUTCOMES, "success", "success"]
-    assert [e.steps for e in report.episodes] == [7, 6, 5, 4, 3, 2, 3, 3]
-    assert report.rates["endings"] == dict.fromkeys(DRIVING_OUTCOMES, 1 / 6)
-    assert len(env.report().episodes) == 8
+    assert [e.steps for e in report.episodes] == [9, 8, 7, 6, 5, 4, 3, 2, 3, 3]
+    assert report.rates["endings"] == dict.fromkeys(DRIVING_OUTCOMES, 1 / 8)
+    assert len(env.report().episodes) == 10
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in str(report).split("\n")]
-    assert rows[3] == ["grid", "2", "100.0%", *["0.0%"] * 5, "3.0"]
-    assert rows[4][:4] == ["all", "8", "37.5%", "12.5%"]
+    assert rows[3] == ["grid", "2", "100.0%", *["0.0%"] * 7, "3.0"]
+    assert rows[4][:4] == ["all", "10", "30.0%", "10.0%"]
 
 
 def test_a_collector_fills_the_report():
@@ -124,12 +126,69 @@ def test_an_episode_lost_to_a_failure_is_no_timeout():
     assert [e.outcome for e in report.episodes] == ["success"] * 4
 
 
-def test_an_ending_without_a_reason_is_not_guessed():
-    env = wrap(BenchmarkSuite("silent", [{"flags": []}]) + GRID)
-    with pytest.raises(ValueError, match=r"no known reason.*success, collided"):
-        env.rollout(9)
-    env.rollout(9)
-    assert list(env.report().rates) == ["grid"]
+def test_an_ending_without_a_reason_is_counted_as_other():
+    env = wrap(BenchmarkSuite("silent", [{"flags": []}]) + GRID[:1])
+    report = env.evaluate(env.rand_action)
+    assert [e.outcome for e in report.episodes] == ["other", "success"]
+    assert report.rates["silent"]["other"] == 1 and "other" in str(report)
+
+
+@pytest.mark.oldest
+def test_evaluate_plays_through_the_transforms_of_the_env_that_is_asked():
+    base = wrap(GRID[:1])
+    shifted = TransformedEnv(base, ObservationNorm(100.0, 1.0, in_keys=["tick"]))
+    twice = TransformedEnv(shifted, ObservationNorm(0.0, 2.0, in_keys=["tick"]), auto_unwrap=False)
+    for env, expected in ((base, [0, 1, 2]), (shifted, [100, 101, 102]), (twice, [200, 202, 204])):
+        seen = []
+        env.evaluate(lambda td, seen=seen: seen.append(td["tick"].item()) or base.rand_action(td))
+        assert seen == expected
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("num_envs", [None, 2])
+def test_a_transforms_time_limit_is_a_timeout_and_the_return_is_the_envs(num_envs):
+    suite = BenchmarkSuite("a", [{"length": n} for n in (9, 2, 3, 9)])
+    env = TransformedEnv(wrap(suite, num_envs=num_envs), StepCounter(3))
+    env.append_transform(RewardScaling(0, 10))
+    results = [
+        (e.outcome, e.steps, e.episode_return) for e in env.evaluate(env.rand_action).episodes
+    ]
+    assert results == [("timeout", 3, 3), ("success", 2, 1.5), ("success", 3, 3), ("timeout", 3, 3)]
+
+
+def test_a_failed_replay_loses_no_result(tmp_path):
+    env = wrap(GRID, replay_dir=tmp_path / "replays")
+    (tmp_path / "replays").rmdir()
+    (tmp_path / "replays").touch()
+    with pytest.raises(OSError, match=r"replay could not be saved.*report\(\)"):
+        env.evaluate(env.rand_action)
+    assert len(env.report().episodes) == 6
+    (tmp_path / "replays").unlink()
+    assert len(env.evaluate(env.rand_action).episodes) == len(list(tmp_path.glob("*/*.gif"))) == 6
+
+
+def test_the_command_prints_what_finished_before_a_failure(monkeypatch, capsys):
+    class Breaking(OldStyle):
+        def reset(self, **params):
+            if params.get("traffic_density") == 0.2:
+                raise OSError("out of luck")
+            return super().reset(**params)
+
+    def build(**kwargs):
+        env = DriveEnv(Breaking, action_space=CONTROLS)
+        env.rule_based_policy = env.rand_action
+        return env
+
+    monkeypatch.setattr("torchrl_envs_ext.MetaDriveEnv", build)
+    assert main(["drive", "MetaDriveCurve-v0"]) == 2
+    out, err = capsys.readouterr()
+    assert "| MetaDriveCurve-v0 |        2 |" in out and "out of luck" in err
+
+
+@pytest.mark.parametrize(("name", "cell"), [("007", "007"), ("1e3", "1e3"), ("a|b\nc", r"a\|b c")])
+def test_a_suites_name_stays_text_in_the_table(name, cell):
+    env = wrap(BenchmarkSuite(name, [{}]))
+    assert str(env.evaluate(env.rand_action)).split("\n")[2].startswith(f"| {cell} ")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +201,10 @@ def test_an_ending_without_a_reason_is_not_guessed():
         (lambda: BenchmarkSuite("a", [{"x": 1}], []), "conditions must be"),
         (lambda: BenchmarkSuite("a", [{"x": 1}], [{"x": 2}]), r"both set \['x'\]"),
         (lambda: GRID + BenchmarkSuite("grid", [{}]), "Two different suites"),
+        (lambda: BenchmarkSuite("a", itertools.repeat({})), "at most 1,000,000 episodes"),
+        (lambda: BenchmarkSuite.load(GRID, col_is_failure="no"), "must be True or False"),
+        (lambda: BenchmarkSuite.load("MetaDrive", benchmark_dir="."), "only to CARLA suites"),
+        (lambda: wrap(GRID).evaluate(None, progress="no"), "must be True or False"),
         (lambda: wrap(GRID, "shuffle"), "Unknown mode"),
         (lambda: wrap(GRID[:0]), "no episodes"),
         (lambda: wrap(GRID).reset(town="Town02"), "suite sets"),
@@ -150,23 +213,6 @@ def test_an_ending_without_a_reason_is_not_guessed():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
-
-
-def test_carla_suites(tmp_path):
-    for town in ("Town01", "Town02"):
-        for task in ("straight", "turn", "full"):
-            (tmp_path / f"{task}_{town}.txt").write_text("1 2\n3 4\n5 6\n")
-        (tmp_path / "carla100/096").mkdir(parents=True, exist_ok=True)
-        (tmp_path / f"carla100/096/nocrash_{town}.txt").write_text("7 8\n")
-    suite = BenchmarkSuite.load("CoRL2017", "NoCrash", benchmark_dir=tmp_path, carla_version="096")
-    assert len(suite) == 2 * 6 * (4 * 3 + 3 * 1)
-    dense = [e.params for e in suite if e.suite == "NoCrashTown02-v6"]
-    fixed = {"start": 7, "end": 8, "town": "Town02", "n_vehicles": 70, "n_pedestrians": 150}
-    assert dense == [{**fixed, "col_is_failure": True, "weather": w} for w in (10, 14)]
-    full = [e.params for e in suite if e.suite == "FullTown01-v3"]
-    assert [p["weather"] for p in full] == [1, 3, 6, 8] * 3 and full[0]["n_vehicles"] == 20
-    with pytest.raises(FileNotFoundError, match=r"nocrash_Town01\.txt in .*099"):
-        BenchmarkSuite.load("NoCrash", benchmark_dir=tmp_path)
 
 
 def routes(folder, content):

@@ -1,6 +1,7 @@
 import concurrent.futures
 import contextlib
 import logging
+import pickle
 import sys
 
 import numpy as np
@@ -58,13 +59,23 @@ def test_conforms():
     # The sweep runs these too; a worker's episode is compared with this process's below.
     slow = testing.check_seeds_across_processes, testing.check_no_aliasing, testing.check_closing
     testing.check_env(make, 10, [check for check in testing.CHECKS if check not in slow])
+    testing.check_partial_steps(make)
+
+
+def test_frame_skip_and_copies():  # Two envs at once need workers.
+    def make(**kwargs):
+        return MetaDriveEnv(map="S", num_scenarios=4, time_limit=5, **kwargs)
+
+    testing.check_env(make, 6, [testing.check_frame_skip, testing.check_copies])
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("observation", ["state", "birdeye", "vectorized"])
 def test_conforms_in_workers(observation):
     testing.check_env(
-        lambda **kwargs: MetaDriveEnv(observation=observation, time_limit=8, **kwargs), 20
+        lambda **kwargs: MetaDriveEnv(observation=observation, time_limit=8, **kwargs),
+        20,
+        (*testing.CHECKS, *testing.OPTION_CHECKS),
     )
 
 
@@ -102,6 +113,45 @@ def test_envs_live_together_from_any_thread_and_match_raw_metadrive(closing):
     assert arrival["info", "goal_reached"].flatten().tolist()[-2:] == [False, True]
     assert torch.equal(arrival["speed"], arrival["info", "velocity"])
     assert evaluation.render(64).shape == (64, 64, 3)
+
+
+def test_alfs_settings_match_raw_metadrive(closing):
+    options = {"map": "S", "traffic_density": 0, "num_scenarios": 6, "random_lane_num": True}
+    env = closing(MetaDriveEnv(out_of_road_penalty=7, **options))
+    lanes = set()
+    with contextlib.closing(raw(**options)) as stock, engine.no_download(stock):
+        for scenario in (0, 1, 2, 3, 0):
+            observation = stock.reset(seed=scenario)[0]
+            assert np.array_equal(env.reset(scenario=scenario)["observation"], observation)
+            lanes.add(stock.current_map.config["lane_num"])
+    assert lanes == {2, 3}
+    data = env.rollout(200, hold(-0.3, 0.5))
+    assert outcome(data) == "off_road" and data["next", "reward"][-1] == -7
+
+
+def test_col_is_failure_holds_for_one_episode(closing):
+    env = closing(MetaDriveWrapper(raw(traffic_density=0.5, num_scenarios=1)))
+    start = env.reset(col_is_failure=False)
+    lenient = env.rollout(80, hold(0, 1), auto_reset=False, tensordict=start)
+    strict = env.rollout(80, hold(0, 1))
+    assert outcome(strict) == "collided" and len(lenient) > len(strict)
+    assert lenient["next", "costs", "vehicle_collision"][len(strict) - 1] == 20
+
+
+@pytest.mark.parametrize("kind", [MetaDriveWrapper, DriveEnvWrapper])
+def test_random_traffic_warns_that_the_seed_will_not_repeat(kind):
+    with pytest.warns(UserWarning, match="random_traffic=True"):
+        kind(raw(random_traffic=True), seed=0).close()
+
+
+def test_a_wrapper_is_copied_until_it_is_reset(closing):
+    env = closing(MetaDriveWrapper(raw(), seed=3))
+    copy = closing(pickle.loads(pickle.dumps(env)))
+    first = copy.reset()
+    copy.close()
+    testing.assert_same(first, env.reset())
+    with pytest.raises(TypeError, match="Use MetaDriveEnv"):
+        pickle.dumps(env)
 
 
 def test_an_episode_depends_on_nothing_before_it(closing):
@@ -298,6 +348,19 @@ def test_the_command_prints_the_report(capsys):
         ({"num_scenarios": 0}, "at least 1"),
         ({"time_limit": 0}, "time_limit must be at least 1"),
         ({"history": 0}, "history must be at least 1"),
+        ({"out_of_road_penalty": "5"}, "finite number"),
+        ({"random_lane_num": "no"}, "must be True or False"),
+        ({"map": 10**4}, "map must be at most 100"),
+        ({"map": "S" * 101}, "length of map must be at most 100"),
+        ({"num_scenarios": 10**9}, "at most 10,000,000"),
+        ({"config": {"num_scenarios": 10**9}}, "at most 10,000,000"),
+        ({"decision_repeat": 10**9}, "at most 1,000"),
+        ({"observation": "birdeye", "raster_size": 10**5}, "at most 4,096"),
+        ({"num_envs": 10**4}, "at most 512"),
+        ({"raster_size": 64}, "no effect on observation='state'.*'birdeye'"),
+        ({"observation": "birdeye", "max_lanes": 9}, "no effect.*'vectorized'"),
+        ({"costs": (), "cost_weight": 1}, "no effect without costs"),
+        ({"costs": {"shape": abs}}, "cannot hold a key named 'shape'"),
         ({"num_envs": 4, "num_workers": 2}, "one worker per env"),
     ],
 )

@@ -49,4 +49,10 @@ def run(args: argparse.Namespace) -> None:
         replay_dir=args.replay_dir,
     )
     with contextlib.closing(BenchmarkEnvWrapper(base, suite)) as env:
-        print(env.evaluate(env.rule_based_policy, progress=True))
+        try:
+            report = env.evaluate(env.rule_based_policy, progress=True)
+        except BaseException:
+            if env.report().episodes:  # A failure, or Ctrl-C, must not lose those that finished.
+                print(env.report())
+            raise
+        print(report)

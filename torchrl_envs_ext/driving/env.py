@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensordict import TensorDict, TensorDictBase
+
 from torchrl_envs_ext.core.env import SimulatorEnv
-from torchrl_envs_ext.driving.outcomes import NO_OUTCOME, TIMEOUT
+from torchrl_envs_ext.driving.outcomes import NO_OUTCOME, OTHER, TIMEOUT
 from torchrl_envs_ext.driving.replay import Replay
 from torchrl_envs_ext.driving.simulator import OUTCOME, DrivingSimulator, build
+from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.protocol import Ending
 
 
 class DrivingEnv(SimulatorEnv):
     """Settles each episode when it ends, since only the env knows of `max_steps`."""
+
+    _saves_replays = False
+    _ended: list[int]
 
     def __init__(
         self,
@@ -25,23 +33,57 @@ class DrivingEnv(SimulatorEnv):
         replay_format: str = "gif",
         **kwargs: Any,
     ) -> None:
+        if replay_dir is None and replay_format != "gif":
+            raise ValueError(f"replay_format={replay_format!r} has no effect without replay_dir.")
         replay = None if replay_dir is None else Replay(replay_dir, replay_format)
         super().__init__(functools.partial(build, factory, replay), **kwargs)
         self._saves_replays = replay is not None
+        if kwargs.get("seed") is not None:
+            self._warn_if_unrepeatable()
+
+    def _warn_if_unrepeatable(self) -> None:
+        if reason := self._layout.info["why_unrepeatable"]:
+            warnings.warn(f"The seed will not repeat this env's episodes. {reason}", stacklevel=4)
+
+    def _restart_streams(self, seed: int, static: bool) -> None:
+        self._warn_if_unrepeatable()
+        super()._restart_streams(seed, static)
+
+    def _step(self, tensordict: TensorDictBase) -> TensorDict:
+        after = self._drive(tensordict)
+        self._save_replays(self._ended)
+        return after
+
+    def _drive(self, tensordict: TensorDictBase) -> TensorDict:
+        """Steps, and leaves the replays of the rows in `_ended` to the caller."""
+        return super()._step(tensordict)
 
     def _step_rows(self, rows: Sequence[int]) -> None:
         super()._step_rows(rows)
         outcomes, endings = self._arrays.observations[OUTCOME], self._arrays.endings
-        ended = []
+        self._ended = []
         for row in rows:
             if not endings[row] or self._lost(row):
                 outcomes[row] = NO_OUTCOME
                 continue
-            ended.append(row)
-            if outcomes[row] == NO_OUTCOME and endings[row] & Ending.TRUNCATED:
-                outcomes[row] = TIMEOUT
-        if ended and self._saves_replays:
-            self._batch.call("save_replay", ended)
+            self._ended.append(row)
+            if outcomes[row] == NO_OUTCOME:
+                outcomes[row] = TIMEOUT if endings[row] & Ending.TRUNCATED else OTHER
+
+    def _save_replays(self, rows: Sequence[int]) -> None:
+        if rows and self._saves_replays:
+            for problem in filter(None, self._batch.call("save_replay", rows)):
+                raise OSError(f"A replay could not be saved. {problem}")
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        """Saves the replays of unfinished episodes, and closes. Closing twice is harmless."""
+        try:
+            # A worker that is ending has neither the time to save, nor a way to report a failure.
+            if self._saves_replays and not self.is_closed and self._batch._pid == os.getpid():
+                with contextlib.suppress(WorkerError):
+                    self._save_replays([r for r in range(self._batch.size) if not self._lost(r)])
+        finally:
+            super().close(raise_if_closed=raise_if_closed)
 
     def _lost(self, row: int) -> bool:
         """Tells whether the row's episode was cut short by a failure."""

@@ -19,22 +19,28 @@ _FLAGS = {
         "crash_human",
     ),
     "wrong_direction": ("wrong_direction",),
-    "off_road": ("off_road", "off_route", "out_of_road", "crash_sidewalk"),
+    "off_road": ("off_road", "out_of_road", "crash_sidewalk"),
     "stuck": ("stuck",),
     "timeout": ("timeout", "max_step", "TimeLimit.truncated"),
 }
+# DI-drive raises these in passing, so they explain only an ending that nothing above does.
+_PASSING_FLAGS = {"ran_light": "ran_light", "off_road": "off_route"}
 
-DRIVING_OUTCOMES = tuple(_FLAGS)
-"""The names that an env's "outcome" indexes. If several hold, the first counts."""
+DRIVING_OUTCOMES = (*_FLAGS, "ran_light", "other")
+"""The names that an env's "outcome" indexes."""
 
 NO_OUTCOME = -1
 TIMEOUT = DRIVING_OUTCOMES.index("timeout")
+OTHER = DRIVING_OUTCOMES.index("other")
 
 
 def flagged(info: Mapping[str, Any], outcome: str) -> bool:
     return any(map(info.get, _FLAGS[outcome]))
 
 
-def outcome_of(info: Mapping[str, Any]) -> int:
-    """Returns the index of the outcome that an episode would have if it ended here."""
-    return next((i for i, name in enumerate(DRIVING_OUTCOMES) if flagged(info, name)), NO_OUTCOME)
+def outcome_of(info: Mapping[str, Any], ended: bool) -> int:
+    """Returns the index of the first outcome that holds. `ended` is the simulator's own word."""
+    names = [name for name in _FLAGS if flagged(info, name)]
+    if ended:
+        names += [name for name, flag in _PASSING_FLAGS.items() if info.get(flag)]
+    return DRIVING_OUTCOMES.index(names[0]) if names else NO_OUTCOME

@@ -33,11 +33,16 @@ class Replay:
         frames, self._frames = self._frames, []
         if len(frames) < 2:
             return
+        self._folder.mkdir(parents=True, exist_ok=True)
         for copy in itertools.count(1):
             path = self._folder / f"{self._stem}{f'-{copy}' if copy > 1 else ''}.{self._format}"
             try:
                 path.touch(exist_ok=False)  # Claims the name against earlier runs and other rows.
             except FileExistsError:
                 continue
-            write_video(path, frames, fps=self._fps)
+            try:
+                write_video(path, frames, fps=self._fps)
+            except BaseException:
+                path.unlink(missing_ok=True)
+                raise
             return

@@ -15,7 +15,7 @@ from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layou
 
 SCALAR = Field((), np.float32)
 OUTCOME: Key = ("outcome",)
-_RETURN: Key = ("episode_return",)
+RETURN: Key = ("episode_return",)
 _REWARD: Key = ("reward",)
 
 
@@ -47,40 +47,54 @@ class DrivingSimulator(Simulator):
     def render(self) -> np.ndarray:
         """Returns a uint8 picture of shape (height, width, 3)."""
 
+    def why_unrepeatable(self) -> str | None:
+        """Says why a seed does not decide the episode, if it does not."""
+        return None
+
     def layout(self) -> Layout:
         observations, actions = self.fields()
         outcome = Field((), np.int64, NO_OUTCOME, len(DRIVING_OUTCOMES) - 1)
-        observations = {**observations, _RETURN: SCALAR, OUTCOME: outcome}
-        return Layout(observations, actions, {_REWARD: SCALAR})
+        observations = {**observations, RETURN: SCALAR, OUTCOME: outcome}
+        info = {"why_unrepeatable": self.why_unrepeatable()}
+        return Layout(observations, actions, {_REWARD: SCALAR}, info)
 
     def reset(self, episode: Episode, **options: Any) -> None:
-        self.save_replay()
+        self._finish_replay()
         self.start(episode.seed, options)
         self._return = 0.0
         self._flags: Mapping[str, Any] = {}
+        self._ending = Ending.NONE
         if self._replay:
             self._replay.start(episode, self.fps)
             self._replay.add(self.render())
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
-        reward, ending, self._flags = self.drive(actions)
+        reward, self._ending, self._flags = self.drive(actions)
         rewards[_REWARD][...] += reward
         self._return += reward
         if self._replay:
             self._replay.add(self.render())
-        return ending
+        return self._ending
 
     def observe(self, out: Arrays) -> None:
         self.show(out)
-        out[_RETURN][...] = self._return
-        out[OUTCOME][...] = outcome_of(self._flags)
+        out[RETURN][...] = self._return
+        out[OUTCOME][...] = outcome_of(self._flags, bool(self._ending))
 
-    def save_replay(self) -> None:
+    def _finish_replay(self) -> None:
         if self._replay:
             self._replay.save()
 
+    def save_replay(self) -> str | None:
+        """Returns what went wrong, if anything: a bad disk is no fault of the row's."""
+        try:
+            self._finish_replay()
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+        return None
+
     def close(self) -> None:
-        self.save_replay()
+        self._finish_replay()
 
 
 def build(

@@ -5,25 +5,31 @@ from __future__ import annotations
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 import tqdm
 from tensordict import TensorDict, TensorDictBase
+from torchrl.envs import EnvBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.base import SeededEnv
+from torchrl_envs_ext.driving.benchmark.catalogue import CARLA_VERSION
 from torchrl_envs_ext.driving.benchmark.report import BenchmarkReport, EpisodeResult
 from torchrl_envs_ext.driving.benchmark.suite import BenchmarkEpisode, BenchmarkSuite
+from torchrl_envs_ext.driving.benchmark.transforms import ThroughTransforms, untransformed
 from torchrl_envs_ext.driving.env import DrivingEnv
 from torchrl_envs_ext.driving.gym.env import DriveEnvWrapper
 from torchrl_envs_ext.driving.metadrive import engine
 from torchrl_envs_ext.driving.metadrive.env import MetaDriveWrapper
-from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES, NO_OUTCOME
+from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES, OTHER, TIMEOUT
+from torchrl_envs_ext.driving.simulator import OUTCOME, RETURN
 
 __all__ = ["BenchmarkEnvWrapper"]
+
+Policy = Callable[[TensorDictBase], TensorDictBase]
 
 
 @dataclasses.dataclass
@@ -33,6 +39,13 @@ class _Run:
     episode: BenchmarkEpisode
     turn: int
     steps: int = 0
+
+
+@dataclasses.dataclass
+class _Evaluation:
+    results: dict[int, EpisodeResult | None] = dataclasses.field(default_factory=dict)
+    """By turn; None for an episode that was lost."""
+    replay_errors: list[OSError] = dataclasses.field(default_factory=list)
 
 
 def _as_driving_env(env: Any, first: BenchmarkEpisode, kwargs: dict[str, Any]) -> DrivingEnv:
@@ -62,32 +75,45 @@ class BenchmarkEnvWrapper(SeededEnv):
             share that order, and seeding restarts it. "random" follows the seed.
         benchmark_dir: The folder of the pose files, which CARLA suites need.
         carla_version: The subfolder to read, if the folder has DI-drive's layout.
+        col_is_failure: Whether a collision ends an episode, in every suite. None leaves
+            it to each.
         **kwargs: `seed`; for a Gym env, also the arguments of `DriveEnvWrapper`.
     """
 
     def __init__(
         self,
         env: Any,
-        suite: str | BenchmarkSuite | Iterable[str | BenchmarkSuite],
+        suite: str | BenchmarkSuite | Iterable[str | BenchmarkSuite] = "FullTown01-v0",
         mode: str = "order",
         *,
         benchmark_dir: str | os.PathLike[str] | None = None,
-        carla_version: str = "099",
+        carla_version: str = CARLA_VERSION,
+        col_is_failure: bool | None = None,
         **kwargs: Any,
     ) -> None:
         mode = _checks.one_of("mode", mode, ("order", "random"))
-        suite = BenchmarkSuite.load(suite, benchmark_dir=benchmark_dir, carla_version=carla_version)
+        suite = BenchmarkSuite.load(
+            suite,
+            benchmark_dir=benchmark_dir,
+            carla_version=carla_version,
+            col_is_failure=col_is_failure,
+        )
         if not suite:
             raise ValueError("The suite has no episodes.")
         inner = _as_driving_env(env, suite[0], kwargs)
+        if type(self) is BenchmarkEnvWrapper:  # A copy must not read the pose files again.
+            kept = {name: self._arguments[1][name] for name in kwargs}
+            self.__dict__["_arguments"] = (env, suite, mode), kept
         self.suite, self.mode = suite, mode
         self._batch = inner._batch
         self._turn = 0
         self._runs: dict[int, _Run] = {}
         self._results: list[EpisodeResult] = []
-        self._evaluated: dict[int, EpisodeResult | None] | None = None
+        self._evaluation: _Evaluation | None = None
         self.__dict__["_inner"] = inner  # Not a submodule: it has no state to save or move.
-        super().__init__(device=inner.device, batch_size=inner.batch_size)
+        super().__init__(
+            device=inner.device, batch_size=inner.batch_size, frame_skip=inner.frame_skip
+        )
         self.__dict__["_env"] = inner
 
     def _make_specs(self, env: None) -> None:
@@ -109,11 +135,12 @@ class BenchmarkEnvWrapper(SeededEnv):
         return self._per_row([run and run.episode for run in runs])
 
     def _restart_streams(self, seed: int, static: bool) -> None:
+        self._inner._warn_if_unrepeatable()
         super()._restart_streams(seed, static)
         self._turn = 0
 
     def _choose(self, row: int) -> BenchmarkEpisode:
-        if self.mode == "order" or self._evaluated is not None:
+        if self.mode == "order" or self._evaluation:
             return self.suite[self._turn % len(self.suite)]
         generator = np.random.default_rng(self._batch.upcoming[row].seed)
         return self.suite[int(generator.integers(len(self.suite)))]
@@ -131,74 +158,100 @@ class BenchmarkEnvWrapper(SeededEnv):
             self._reseed_rows(seed, rows)
         for row in rows:
             episode = self._choose(row)
-            self._runs.pop(row, None)
+            if row in self._runs:
+                self._record(self._runs.pop(row), None)
             inner._reset_rows([row], copy.deepcopy(dict(episode.params)))
             self._runs[row] = _Run(episode, self._turn)
             self._turn += 1
         return inner._emit(inner._reset_outputs)
 
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
-        after = self._inner._step(tensordict)
-        done = after["done"].reshape(-1).tolist()
-        ended = []
+        inner = self._inner
+        after = inner._drive(tensordict)
         for row in self._rows(self._mask(tensordict, "_step")):
             if row in self._runs:
                 self._runs[row].steps += 1
-                if done[row]:
-                    ended.append((row, self._runs.pop(row)))
-        unexplained = [run for row, run in ended if not self._record(row, run, after)]
-        if unexplained:
-            raise ValueError(
-                f"The episode {dict(unexplained[0].episode.params)} ended for no known reason. "
-                f"The env's last info must set one of {', '.join(DRIVING_OUTCOMES)} to True."
-            )
+                if inner._arrays.endings[row]:
+                    self._finish(row, int(inner._arrays.observations[OUTCOME][row]))
+        self._save_replays(inner._ended)
         return after
 
-    def _record(self, row: int, run: _Run, after: TensorDictBase) -> bool:
-        """Notes an episode's end; returns False if the env gave no reason for it."""
-        result = None
+    def _finish(self, row: int, outcome: int) -> None:
+        run, result = self._runs.pop(row), None
         if not self._inner._lost(row):
-            outcome = int(after["outcome"].reshape(-1)[row])
-            if outcome == NO_OUTCOME:
-                return False
-            paid = float(after["episode_return"].reshape(-1)[row])
-            suite, params = run.episode.suite, run.episode.params
+            paid = float(self._inner._arrays.observations[RETURN][row])
+            suite, params = run.episode.suite, copy.deepcopy(run.episode.params)
             result = EpisodeResult(suite, params, DRIVING_OUTCOMES[outcome], paid, run.steps)
-        if self._evaluated is not None:
+        self._record(run, result)
+
+    def _record(self, run: _Run, result: EpisodeResult | None) -> None:
+        if self._evaluation:
             if run.turn >= len(self.suite):
-                return True  # A row with nothing left to do has begun a second round.
-            self._evaluated[run.turn] = result
+                return  # A row with nothing left to do has begun a second round.
+            self._evaluation.results[run.turn] = result
         if result:
             self._results.append(result)
-        return True
+
+    def _save_replays(self, rows: Sequence[int]) -> None:
+        try:
+            self._inner._save_replays(rows)
+        except OSError as error:
+            if not self._evaluation:
+                raise
+            self._evaluation.replay_errors.append(error)
+
+    def _finish_cut_short(self, after: TensorDictBase) -> None:
+        """Counts the episodes that a transform has ended, which `_step` cannot see."""
+        done = after["done"].reshape(-1).tolist()
+        truncated = after.get("truncated", after["done"]).reshape(-1).tolist()
+        rows = [row for row in self._runs if done[row]]
+        for row in rows:
+            self._finish(row, TIMEOUT if truncated[row] else OTHER)
+        self._save_replays(rows)
 
     def report(self) -> BenchmarkReport:
         """Returns every episode that has finished so far, in the order of finishing."""
         return BenchmarkReport(tuple(self._results))
 
-    def evaluate(
-        self, policy: Callable[[TensorDictBase], TensorDictBase], *, progress: bool = False
-    ) -> BenchmarkReport:
+    @ThroughTransforms
+    def evaluate(self, policy: Policy, *, progress: bool = False) -> BenchmarkReport:
         """Drives each of the suite's episodes once, in any mode, and reports on those.
+
+        Called on a `TransformedEnv` around this env, it plays through the transforms.
 
         Args:
             policy: Returns the tensordict that it is given, with the action set.
             progress: Whether to show a progress bar, if stderr is a terminal.
+
+        Raises:
+            OSError: A replay could not be saved. All episodes have still been driven,
+                and are in `report()`.
         """
-        results: dict[int, EpisodeResult | None] = {}
-        self._turn, self._evaluated = 0, results
-        bar = tqdm.tqdm(
-            total=len(self.suite), unit="episode", leave=False, disable=None if progress else True
-        )
+        return untransformed(self)._evaluate(self, policy, progress)
+
+    def _evaluate(self, env: EnvBase, policy: Policy, progress: bool) -> BenchmarkReport:
+        hidden = None if _checks.flag("progress", progress) else True
+        bar = tqdm.tqdm(total=len(self.suite), unit="episode", leave=False, disable=hidden)
+        evaluation = _Evaluation()
+        results = evaluation.results
+        self._turn, self._evaluation = 0, evaluation
+        self._runs.clear()
         try:
             with bar, torch.no_grad():
-                data = self.step(policy(self.reset()))
-                while len(results) < len(self.suite):
+                data = env.reset()
+                while True:
+                    data = env.step(policy(data))
+                    self._finish_cut_short(data["next"])
+                    if len(results) == len(self.suite):
+                        break
                     bar.update(len(results) - bar.n)
-                    data = self.step(policy(self.maybe_reset(self.step_mdp(data))))
+                    data = env.maybe_reset(env.step_mdp(data))
         finally:
-            self._turn, self._evaluated = 0, None
+            self._turn, self._evaluation = 0, None
             self._runs.clear()
+        if evaluation.replay_errors:
+            error = evaluation.replay_errors[0]
+            raise OSError(f"{error} The evaluation went on: report() has its episodes.") from error
         return BenchmarkReport(tuple(filter(None, map(results.get, range(len(self.suite))))))
 
     def close(self, *, raise_if_closed: bool = True) -> None:

@@ -11,6 +11,9 @@ from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES
 
 __all__ = ["BenchmarkReport"]
 
+_SHOWN_ONLY_IF_SEEN = ("ran_light", "other")
+_CELL_ESCAPES = str.maketrans({"|": r"\|", "\n": " ", "\r": " "})
+
 
 @dataclasses.dataclass(frozen=True)
 class EpisodeResult:
@@ -51,14 +54,21 @@ class BenchmarkReport:
             return "No episode has finished."
         if len(groups) > 1:
             groups.append(("all", self.episodes))
-        rows = [
-            ["suite", "episodes", *(name.replace("_", " ") for name in DRIVING_OUTCOMES), "return"]
-        ]
+        hidden = set(_SHOWN_ONLY_IF_SEEN) - {result.outcome for result in self.episodes}
+        shown = [name for name in DRIVING_OUTCOMES if name not in hidden]
+        rows = []
         for suite, results in groups:
-            shares = (f"{rate:.1%}" for rate in _rates(results).values())
+            rates = _rates(results)
+            shares = (f"{rates[name]:.1%}" for name in shown)
             mean = statistics.fmean(result.episode_return for result in results)
-            rows.append([suite, str(len(results)), *shares, f"{mean:.1f}"])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        rows.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-        lines = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows)
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+            rows.append([suite.translate(_CELL_ESCAPES), str(len(results)), *shares, f"{mean:.1f}"])
+        header = ["suite", "episodes", *(name.replace("_", " ") for name in shown), "return"]
+        return _markdown(header, rows)
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    """Returns a table whose first column is aligned left, and the others right."""
+    first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
+    rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
+    lines = ([r[0].ljust(first), *map(str.rjust, r[1:], widths)] for r in (header, rule, *rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

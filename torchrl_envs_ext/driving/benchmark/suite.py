@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.driving.benchmark.catalogue import GROUPS, SUITES
+from torchrl_envs_ext.driving.benchmark.catalogue import CARLA_VERSION, GROUPS, SUITES
 
 __all__ = ["BenchmarkSuite"]
+
+_MOST_EPISODES = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,7 @@ class BenchmarkEpisode:
 
 
 def _dicts(what: str, given: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    items = list(given) if isinstance(given, Iterable) else []
+    items = list(itertools.islice(given, _MOST_EPISODES + 1)) if isinstance(given, Iterable) else []
     if not items or not all(isinstance(item, Mapping) for item in items):
         raise ValueError(f"{what} must be a non-empty list of dicts for reset(), got {given!r}.")
     return items
@@ -51,6 +54,8 @@ class BenchmarkSuite(Sequence[BenchmarkEpisode]):
         if not (isinstance(name, str) and name):
             raise ValueError(f"A suite's name must be text, got {name!r}.")
         routes, conditions = _dicts("routes", routes), _dicts("conditions", conditions)
+        if len(routes) * len(conditions) > _MOST_EPISODES:
+            raise ValueError(f"A suite holds at most {_MOST_EPISODES:,} episodes. Split this one.")
         if shared := set().union(*routes) & set().union(*conditions):
             raise ValueError(f"Routes and conditions both set {sorted(shared)}. Keep one of them.")
         self._episodes = [
@@ -69,7 +74,8 @@ class BenchmarkSuite(Sequence[BenchmarkEpisode]):
         cls,
         *suites: str | BenchmarkSuite | Iterable[str | BenchmarkSuite],
         benchmark_dir: str | os.PathLike[str] | None = None,
-        carla_version: str = "099",
+        carla_version: str = CARLA_VERSION,
+        col_is_failure: bool | None = None,
     ) -> BenchmarkSuite:
         """Combines suites, given by name, by group or as objects. Each counts once.
 
@@ -77,18 +83,28 @@ class BenchmarkSuite(Sequence[BenchmarkEpisode]):
             *suites: Such as "MetaDriveCurve-v0", "NoCrash", or lists of them.
             benchmark_dir: The folder of the pose files, which CARLA suites need.
             carla_version: The subfolder to read, if the folder has DI-drive's layout.
+            col_is_failure: Whether a collision ends an episode, in all of them. None
+                leaves it to each suite.
         """
-        parts = []
-        for suite in suites:
-            if isinstance(suite, BenchmarkSuite):
-                parts.append(suite)
-            elif isinstance(suite, Iterable) and not isinstance(suite, str):
-                where = {"benchmark_dir": benchmark_dir, "carla_version": carla_version}
-                parts.append(cls.load(*suite, **where))  # type: ignore[arg-type]
-            else:
-                parts += [cls._named(name, benchmark_dir, carla_version) for name in expand(suite)]
-        if not parts:
+        wanted = list(_flatten(suites))
+        if not wanted:
             raise ValueError("Name at least one suite. BenchmarkSuite.available() lists them.")
+        reads_poses = any(isinstance(each, str) and SUITES[each].file for each in wanted)
+        if not reads_poses and (benchmark_dir is not None or carla_version != CARLA_VERSION):
+            raise ValueError(
+                "benchmark_dir and carla_version apply only to CARLA suites that are given by "
+                "name, and there is none. Leave them out."
+            )
+        parts = [
+            cls._named(each, benchmark_dir, carla_version) if isinstance(each, str) else each
+            for each in wanted
+        ]
+        if col_is_failure is not None:
+            rule = {"col_is_failure": _checks.flag("col_is_failure", col_is_failure)}
+            parts = [
+                part._holding([BenchmarkEpisode(e.suite, {**e.params, **rule}) for e in part])
+                for part in parts
+            ]
         return sum(parts[1:], parts[0])
 
     @classmethod
@@ -136,6 +152,16 @@ class BenchmarkSuite(Sequence[BenchmarkEpisode]):
 
     def __repr__(self) -> str:
         return f"<BenchmarkSuite {' + '.join(self.names)}: {len(self)} episodes>"
+
+
+def _flatten(suites: Iterable[Any]) -> Iterator[str | BenchmarkSuite]:
+    for suite in suites:
+        if isinstance(suite, BenchmarkSuite):
+            yield suite
+        elif isinstance(suite, Iterable) and not isinstance(suite, str):
+            yield from _flatten(suite)
+        else:
+            yield from expand(suite)
 
 
 def expand(name: str) -> list[str]:

@@ -6,10 +6,12 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torchrl.envs import EnvBase
 
 from torchrl_envs_ext.driving.env import DrivingEnv, refuse_batch
+from torchrl_envs_ext.driving.gym.observations import MaxLengths, check_max_lengths
 from torchrl_envs_ext.driving.gym.simulator import GymSimulator
 
 __all__ = ["DriveEnv", "DriveEnvWrapper"]
@@ -27,6 +29,9 @@ class DriveEnv(DrivingEnv):
             is declared, one reset shows the shapes.
         action_space: Replaces the env's own.
         reset_params: The parameters of any reset that is given none.
+        max_lengths: The greatest length of each observation whose first axis varies.
+            It is padded with zeros, beside a key that ends in "_mask". DI-drive's
+            `waypoint_list` and `direction_list` are padded unless given None.
         **kwargs: `replay_dir` (a folder for one video per episode), `replay_format`
             ("gif" or "mp4"), and what all envs share, such as `seed` and `num_envs`.
     """
@@ -38,6 +43,7 @@ class DriveEnv(DrivingEnv):
         observation_space: Any = None,
         action_space: Any = None,
         reset_params: Mapping[str, Any] | None = None,
+        max_lengths: MaxLengths | None = None,
         **kwargs: Any,
     ) -> None:
         if not callable(factory):
@@ -45,15 +51,27 @@ class DriveEnv(DrivingEnv):
                 f"DriveEnv takes a function that builds an env, got {type(factory)}. "
                 "For an env that is already built, use DriveEnvWrapper."
             )
+        if not isinstance(reset_params, Mapping | None):
+            raise ValueError(f"reset_params must be a dict for reset(), got {reset_params!r}.")
         simulator = functools.partial(
             GymSimulator,
             factory,
             observation_space=observation_space,
             action_space=action_space,
-            reset_params=reset_params or {},
+            reset_params=dict(reset_params or {}),
+            max_lengths=check_max_lengths(max_lengths),
         )
         super().__init__(simulator, **kwargs)
         self._env = getattr(self._local_simulator, "env", None)
+
+    def _make_specs(self, env: None) -> None:
+        discrete = [f for f in self._layout.actions.values() if f.dtype is np.int64]
+        if not self.categorical_actions and discrete and not any(f.choices for f in discrete):
+            raise ValueError(
+                "categorical_actions=False makes only Discrete and MultiBinary actions one-hot, "
+                "and this env has none. Leave it out, or use a Tuple of Discrete spaces."
+            )
+        super()._make_specs(env)
 
     def render(self) -> torch.Tensor:
         """Returns the env's own picture, as uint8 of shape (*batch, height, width, 3)."""

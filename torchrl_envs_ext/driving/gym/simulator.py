@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from torchrl_envs_ext.driving.gym import spaces
+from torchrl_envs_ext.driving.gym.observations import Observations
+from torchrl_envs_ext.driving.gym.resets import Resets, parameters
 from torchrl_envs_ext.driving.metadrive import engine
 from torchrl_envs_ext.driving.outcomes import flagged
 from torchrl_envs_ext.driving.replay import Replay
 from torchrl_envs_ext.driving.simulator import DrivingSimulator
 from torchrl_envs_ext.protocol import Arrays, Ending, Field, Key
-
-
-def _parameters(env: Any, method: str) -> tuple[set[str], bool]:
-    """Returns the names that a method takes, and whether it takes any others."""
-    parameters = inspect.signature(getattr(env, method)).parameters.values()
-    names = {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-    others = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    if others and not names and hasattr(getattr(env, "env", None), method):
-        return _parameters(env.env, method)  # A Gym wrapper, which passes everything on.
-    return names, others
 
 
 class GymSimulator(DrivingSimulator):
@@ -37,6 +28,7 @@ class GymSimulator(DrivingSimulator):
         observation_space: Any,
         action_space: Any,
         reset_params: Mapping[str, Any],
+        max_lengths: Mapping[spaces.Path, int | None],
     ) -> None:
         super().__init__(replay)
         self.env = env = factory()
@@ -48,8 +40,7 @@ class GymSimulator(DrivingSimulator):
         if self._metadrive:
             engine.make_repeatable(inner)
         self.fps = (getattr(env, "metadata", None) or {}).get("render_fps") or self.fps
-        self._reset_params = dict(reset_params)
-        self._reset_takes = _parameters(env, "reset")
+        self._reset_params, self._reset = reset_params, Resets(env)
         if action_space is None:
             action_space = getattr(env, "action_space", None)
         if not spaces.is_declared(action_space):
@@ -62,31 +53,27 @@ class GymSimulator(DrivingSimulator):
             observation_space = getattr(env, "observation_space", None)
         self._observation_space = observation_space
         if spaces.is_declared(observation_space):
-            self._observations = spaces.Observations(observation_space)
+            self._observations = Observations(observation_space, max_lengths)
         else:
             self.start(0, {})
-            self._observations = spaces.Observations(self._observation)
+            self._observations = Observations(self._observation, max_lengths)
 
     def fields(self) -> tuple[Mapping[Key, Field], Mapping[Key, Field]]:
         return self._observations.fields, spaces.action_fields(self._action_space)
 
+    def why_unrepeatable(self) -> str | None:
+        if self._metadrive:
+            return engine.why_unrepeatable(self._metadrive)
+        return self._reset.why_unrepeatable()
+
     def start(self, seed: int, params: dict[str, Any]) -> None:
-        params = dict(params or self._reset_params)
-        names, others = self._reset_takes
-        if not others and (unknown := sorted(params.keys() - names)):
-            if "options" not in names:
-                raise TypeError(f"The env's reset() takes neither {unknown} nor `options`.")
-            moved = {name: params.pop(name) for name in unknown}
-            params["options"] = {**(params.get("options") or {}), **moved}
+        params = params or dict(self._reset_params)
         if self._metadrive:
             with engine.no_download(self._metadrive):
-                result = self.env.reset(seed=engine.scenario_of(self._metadrive, seed), **params)
-        elif "seed" in names:
-            result = self.env.reset(**{"seed": seed, **params})
+                result = self._reset(engine.scenario_of(self._metadrive, seed), params)
         else:
-            if callable(getattr(self.env, "seed", None)):
-                self.env.seed(seed)
-            result = self.env.reset(**params)
+            result = self._reset(seed, params)
+        self._had_collided = False
         self._observation = result[0] if self._has_info(result) else result
 
     def _has_info(self, result: Any) -> bool:
@@ -102,7 +89,10 @@ class GymSimulator(DrivingSimulator):
             self._observation, reward, terminated, truncated, info = result
         elif len(result) == 4:
             self._observation, reward, done, info = result
-            decided = flagged(info, "success") or flagged(info, "collided")
+            # DI-drive's flag stays up after a collision that did not end the episode.
+            collided = flagged(info, "collided")
+            decided = flagged(info, "success") or (collided and not self._had_collided)
+            self._had_collided = collided
             truncated = done and flagged(info, "timeout") and not decided
             terminated = done and not truncated
         else:
@@ -118,14 +108,14 @@ class GymSimulator(DrivingSimulator):
         if self._metadrive:
             picture = engine.picture(self._metadrive)
         elif hasattr(self.env, "render"):
-            takes_mode = "mode" in _parameters(self.env, "render")[0]
+            takes_mode = "mode" in parameters(self.env, "render")[0]
             picture = self.env.render(mode="rgb_array") if takes_mode else self.env.render()
         array = np.asarray(picture)
         if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
             got = "None" if picture is None else f"{array.dtype} {array.shape}"
             raise ValueError(
                 f"The env's render() must return a uint8 RGB picture, got {got}. For Gymnasium, "
-                'build the env with render_mode="rgb_array".'
+                'build the env with render_mode="rgb_array"; for DI-drive, configure `visualize`.'
             )
         return array
 

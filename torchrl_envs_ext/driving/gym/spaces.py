@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext import _keys
 from torchrl_envs_ext.protocol import Arrays, Field, Key
 
-_RESERVED = frozenset(
-    {"action", "reward", "done", "terminated", "truncated", "next", "outcome", "episode_return"}
-)
+Path = tuple[Any, ...]
+"""The indices that lead to an entry of a space or of a sample."""
 
 
 def is_declared(space: Any) -> bool:
@@ -19,24 +19,24 @@ def is_declared(space: Any) -> bool:
     return space is not None and len(getattr(space, "spaces", [space])) > 0
 
 
-def _leaves(nest: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Yields the leaves of a space or of a sample, each with the indices that lead to it."""
-    children = getattr(nest, "spaces", nest)
-    if isinstance(children, Mapping):
-        for name, child in children.items():
-            yield from _leaves(child, (*path, name))
-    elif children is not nest:
-        for index, child in enumerate(children):
-            yield from _leaves(child, (*path, index))
-    else:
-        yield path, nest
+def _children(nest: Any) -> list[tuple[str, Any, Any]] | None:
+    """Returns the name, index and value of each part; None for a leaf."""
+    parts = getattr(nest, "spaces", nest)
+    if isinstance(parts, Mapping):
+        return list(zip(_keys.usable_names(parts), parts, parts.values(), strict=True))
+    return None if parts is nest else [(str(i), i, part) for i, part in enumerate(parts)]
 
 
-def _channels_last(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and not (shape[0] < shape[2] and shape[0] <= shape[1])
+def leaves(nest: Any, key: Key = (), path: Path = ()) -> Iterator[tuple[Key, Path, Any]]:
+    """Yields the leaves of a space or of a sample, each with its key and its path."""
+    children = _children(nest)
+    if children is None:
+        yield key, path, nest
+    for name, index, child in children or ():
+        yield from leaves(child, (*key, name), (*path, index))
 
 
-def _describe(leaf: Any, path: tuple[Any, ...]) -> Field:
+def observation_field(leaf: Any, path: Path) -> Field:
     """Returns the field of a space or a sample, with the axes as the env has them."""
     if isinstance(leaf, str) or hasattr(leaf, "max_length"):
         return Field((), object)
@@ -54,57 +54,18 @@ def _describe(leaf: Any, path: tuple[Any, ...]) -> Field:
         sample = np.asarray(None)
     if sample.dtype.kind not in "biuf":
         raise TypeError(
-            f"The observation {_name(path)} is not a fixed array of numbers, but {type(leaf)}. "
+            f"The observation {label(path)} is not a fixed array of numbers, but {type(leaf)}. "
             "Pass an observation_space= that leaves it out."
         )
     return Field(sample.shape, np.float32)
 
 
-def _name(path: tuple[Any, ...]) -> str:
+def label(path: Path) -> str:
     return "".join(f"[{index!r}]" for index in path) or "itself"
 
 
-class Observations:
-    """Stores an env's observations as float32, with images channels-first.
-
-    Args:
-        description: The observation space, or one observation.
-    """
-
-    def __init__(self, description: Any) -> None:
-        self.fields: dict[Key, Field] = {}
-        self._sources: dict[Key, tuple[tuple[Any, ...], tuple[int, ...]]] = {}
-        for path, leaf in _leaves(description):
-            key = tuple(map(str, path))
-            if not (path and isinstance(path[0], str)) or key[0] in _RESERVED:
-                key = ("observation", *key)
-            field = _describe(leaf, path)
-            self._sources[key] = path, field.shape
-            if _channels_last(field.shape):
-                bounds = (b if b is None else np.moveaxis(b, 2, 0) for b in (field.low, field.high))
-                field = Field((field.shape[2], *field.shape[:2]), np.float32, *bounds)
-            self.fields[key] = field
-
-    def store(self, observation: Any, out: Arrays) -> None:
-        for key, (path, shape) in self._sources.items():
-            value = observation
-            try:
-                for index in path:
-                    value = value[index]
-            except (KeyError, IndexError, TypeError):
-                raise ValueError(f"The env's observation has no entry {_name(path)}.") from None
-            value = np.asarray(value, out[key].dtype)
-            if value.shape != shape and not value.size == out[key].size == 1:
-                raise ValueError(
-                    f"The observation {_name(path)} has shape {value.shape}, but {shape} was "
-                    "expected. Pass an observation_space= that fits it, or leaves it out."
-                )
-            value = value.reshape(shape)
-            out[key][...] = np.moveaxis(value, 2, 0) if _channels_last(shape) else value
-
-
 def action_fields(space: Any) -> dict[Key, Field]:
-    return {("action", *map(str, path)): _action_field(leaf) for path, leaf in _leaves(space)}
+    return {key: _action_field(leaf) for key, _, leaf in leaves(space, ("action",))}
 
 
 def _action_field(space: Any) -> Field:
@@ -121,14 +82,9 @@ def _action_field(space: Any) -> Field:
 
 def load_action(space: Any, actions: Arrays, key: Key = ("action",)) -> Any:
     """Returns a copy of the action, in the form and the dtypes of `space`."""
-    children = getattr(space, "spaces", None)
-    if isinstance(children, Mapping):
-        return {k: load_action(child, actions, (*key, str(k))) for k, child in children.items()}
-    if children is not None:
-        return tuple(load_action(c, actions, (*key, str(i))) for i, c in enumerate(children))
+    if (children := _children(space)) is not None:
+        parts = {i: load_action(child, actions, (*key, name)) for name, i, child in children}
+        return parts if isinstance(space.spaces, Mapping) else tuple(parts.values())
     value = np.array(actions[key], space.dtype)
-    if value.shape:
-        return value
-    return value.item() + int(
-        getattr(space, "start", 0)
-    )  # CARLA's controls refuse NumPy's scalars.
+    # CARLA's controls refuse NumPy's scalars.
+    return value if value.shape else value.item() + int(getattr(space, "start", 0))

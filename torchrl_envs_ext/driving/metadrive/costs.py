@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from torchrl_envs_ext import _checks
+from torchrl_envs_ext import _checks, _keys
 
 __all__ = ["DrivingStep"]
 
@@ -97,5 +97,7 @@ def resolve(costs: Costs) -> dict[str, Cost]:
                 f"Each cost needs a distinct name that is an identifier, got {name!r}. "
                 "Pass costs={'name': function}."
             )
+        if _keys.usable_names([name]) != [name]:
+            raise ValueError(f"TorchRL cannot hold a key named {name!r}. Rename that cost.")
         resolved[name] = cost
     return resolved

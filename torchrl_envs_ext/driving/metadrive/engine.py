@@ -13,6 +13,8 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 
+_CRASH_ENDINGS = ("crash_vehicle_done", "crash_object_done", "crash_human_done")
+
 
 def is_metadrive(env: Any) -> bool:
     """Tells whether `env` is one of MetaDrive's envs, without importing MetaDrive."""
@@ -104,6 +106,12 @@ def make_repeatable(env: Any) -> None:
     env.config["force_destroy"] = True  # Recycled vehicles carry state across episodes.
 
 
+def why_unrepeatable(env: Any) -> str | None:
+    if env.config.get("random_traffic", False):
+        return "MetaDrive's random_traffic=True draws the traffic without it."
+    return None
+
+
 def picture(env: Any) -> Any:
     """Returns MetaDrive's own top-down picture."""
     return env.render(mode="topdown", window=False, screen_size=(400, 400))
@@ -115,13 +123,14 @@ def scenario_of(env: Any, seed: int) -> int:
 
 
 class Scenarios:
-    """Resets an env to any scenario, map and density; the next reset forgets them."""
+    """Resets an env to any scenario, map, density and crash rule; the next reset forgets them."""
 
     def __init__(self, env: Any) -> None:
         self._env, config = env, env.config
         make_repeatable(env)
         self._first, self._density = env.start_index, config["traffic_density"]
         self._map = config["map_config"]["type"], config["map_config"]["config"]
+        self._crash_endings = {name: config[name] for name in _CRASH_ENDINGS}
 
     def reset(self, seed: int, params: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         env, config = self._env, self._env.config
@@ -138,6 +147,8 @@ class Scenarios:
                 config["start_seed"] = env.start_seed = env.start_index = first
                 config["map_config"].force_update({"type": kind, "config": blocks})
             config["traffic_density"] = params.get("traffic_density", self._density)
+            for name, own in self._crash_endings.items():
+                config[name] = params.get("col_is_failure", own)
             try:
                 return env.reset(seed=scenario)
             except BaseException:

@@ -14,9 +14,9 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.driving.env import DrivingEnv, refuse_batch
 from torchrl_envs_ext.driving.metadrive import engine
 from torchrl_envs_ext.driving.metadrive.settings import (
+    LARGEST_PICTURE,
     MetaDriveOptions,
-    check_density,
-    check_map,
+    check_config,
     check_reset_params,
     number,
 )
@@ -25,6 +25,7 @@ from torchrl_envs_ext.driving.metadrive.simulator import MetaDriveSimulator
 __all__ = ["MetaDriveEnv", "MetaDriveWrapper"]
 
 _MOST_STORED_MAPS = 100
+_MOST_WORKERS = 512
 
 
 class _MetaDriveBase(DrivingEnv):
@@ -52,7 +53,7 @@ class _MetaDriveBase(DrivingEnv):
 
         The ego is in the middle and faces up; `distance` is the metres to each edge.
         """
-        size = _checks.integer("size", size, minimum=1)
+        size = _checks.integer("size", size, minimum=1, maximum=LARGEST_PICTURE)
         return self._pictures("render", size, number("distance", distance, 1))
 
     def rule_based_policy(self, tensordict: TensorDictBase) -> TensorDictBase:
@@ -92,24 +93,34 @@ class MetaDriveWrapper(_MetaDriveBase):
         super().__init__(lambda: env, settings, time_limit, **kwargs)
         self._env = env
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        if any(self._batch.episodes):
+            raise TypeError(
+                "A MetaDriveWrapper cannot be copied or pickled once it has been reset, since its "
+                "env then holds the engine. Use MetaDriveEnv, or pass a function that builds it."
+            )
+        return super().__reduce_ex__(protocol)
+
 
 class MetaDriveEnv(_MetaDriveBase):
     """MetaDrive's procedural roads. Each env, or row of a batch, has a worker process.
 
     The action is steering (positive to the left) and throttle (negative brakes).
-    `reset` takes `scenario`, `map` and `traffic_density` for one episode.
+    `reset` takes `scenario`, `map`, `traffic_density` and `col_is_failure` for one episode.
 
     Args:
         observation: "state" (MetaDrive's vector), "birdeye" (a raster and the
             speed) or "vectorized" (lanes and poses in the ego's frame).
         traffic_density: Vehicles per 10 m of lane, from 0 to 1.
         map: A number of random blocks, or their letters, like "SCX".
+        random_lane_num: Whether each scenario draws 2 or 3 lanes a side, or has 3.
         start_seed: The first scenario.
         num_scenarios: Each episode's seed picks one of this many scenarios.
         decision_repeat: Physics ticks of 0.02 s per step.
         time_limit: Truncates an episode after this many steps; None never does.
             `max_steps`, if given, takes its place.
         crash_penalty: Minus the reward for hitting a vehicle or an object.
+        out_of_road_penalty: Minus the reward for leaving the road.
         speed_reward_weight: The reward per step at top speed.
         success_reward: The reward for reaching the goal.
         config: Further entries of MetaDrive's config, which override the above.
@@ -128,31 +139,39 @@ class MetaDriveEnv(_MetaDriveBase):
         observation: str = "state",
         traffic_density: float = 0.1,
         map: int | str = 3,
+        random_lane_num: bool = False,
         start_seed: int = 0,
         num_scenarios: int = 100,
         decision_repeat: int = 5,
         time_limit: int | None = 1000,
         crash_penalty: float = 5.0,
+        out_of_road_penalty: float = 5.0,
         speed_reward_weight: float = 0.1,
         success_reward: float = 10.0,
         config: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         settings = MetaDriveOptions.take(observation, kwargs)
-        num_scenarios = _checks.integer("num_scenarios", num_scenarios, minimum=1)
+        for name in ("num_envs", "num_workers"):
+            if kwargs.get(name):
+                _checks.integer(name, kwargs[name], minimum=1, maximum=_MOST_WORKERS)
+        if not isinstance(config, Mapping | None):
+            raise ValueError(f"config must be a dict of MetaDrive's settings, got {config!r}.")
         crash_penalty = number("crash_penalty", crash_penalty)
-        merged = {
-            "traffic_density": check_density(traffic_density),
-            "map": check_map(map),
-            "start_seed": _checks.integer("start_seed", start_seed, minimum=0),
+        arguments = {
+            "traffic_density": traffic_density,
+            "map": map,
+            "random_lane_num": _checks.flag("random_lane_num", random_lane_num),
+            "start_seed": start_seed,
             "num_scenarios": num_scenarios,
-            "store_map": num_scenarios <= _MOST_STORED_MAPS,
-            "decision_repeat": _checks.integer("decision_repeat", decision_repeat, minimum=1),
+            "decision_repeat": decision_repeat,
             "crash_vehicle_penalty": crash_penalty,
             "crash_object_penalty": crash_penalty,
+            "out_of_road_penalty": number("out_of_road_penalty", out_of_road_penalty),
             "speed_reward": number("speed_reward_weight", speed_reward_weight),
             "success_reward": number("success_reward", success_reward),
-            **(config or {}),
         }
+        merged = check_config({**arguments, **(config or {})})
+        merged.setdefault("store_map", merged["num_scenarios"] <= _MOST_STORED_MAPS)
         build = functools.partial(engine.build, merged, lidar=observation == "state")
         super().__init__(build, settings, time_limit, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 import numbers
@@ -12,6 +13,16 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.driving.metadrive.costs import BUILT_IN, Costs, resolve
 
 _BLOCKS = "SCXTUOrRyYB$"
+_MOST_BLOCKS = 100
+_LAST_SCENARIO = 2**62
+LARGEST_PICTURE = 4096
+_MOST = {"raster_size": LARGEST_PICTURE, "history": 1000, "max_lanes": 10_000, "max_vehicles": 1000}
+# The options that each observation reads.
+_READS = {
+    "state": (),
+    "birdeye": ("view_distance", "history", "raster_size"),
+    "vectorized": ("view_distance", "history", "max_lanes", "max_vehicles"),
+}
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -26,11 +37,12 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 def check_map(value: Any) -> int | str:
     if not isinstance(value, str):
-        return _checks.integer("map", value, minimum=1)
+        return _checks.integer("map", value, minimum=1, maximum=_MOST_BLOCKS)
     if not value or set(value) - set(_BLOCKS):
         raise ValueError(
             f"map must be a number of blocks, or block letters from {_BLOCKS!r}; got {value!r}."
         )
+    _checks.integer("The length of map", len(value), minimum=1, maximum=_MOST_BLOCKS)
     return value
 
 
@@ -38,11 +50,29 @@ def check_density(value: Any) -> float:
     return number("traffic_density", value, 0, 1)
 
 
+def check_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a copy of MetaDrive's config, if the entries that decide its cost are in range."""
+    limits = {
+        "start_seed": (0, _LAST_SCENARIO),
+        "num_scenarios": (1, 10_000_000),  # MetaDrive keeps an entry for each.
+        "decision_repeat": (1, 1000),
+    }
+    return {
+        **copy.deepcopy(dict(config)),
+        **{k: _checks.integer(k, config[k], minimum=a, maximum=b) for k, (a, b) in limits.items()},
+        "map": check_map(config["map"]),
+        "traffic_density": check_density(config["traffic_density"]),
+    }
+
+
 def check_reset_params(params: Mapping[str, Any]) -> dict[str, Any]:
     checks = {
         "map": check_map,
-        "scenario": lambda value: _checks.integer("scenario", value, minimum=0),
+        "scenario": lambda value: _checks.integer(
+            "scenario", value, minimum=0, maximum=_LAST_SCENARIO
+        ),
         "traffic_density": check_density,
+        "col_is_failure": lambda value: _checks.flag("col_is_failure", value),
     }
     return {k: checks[_checks.one_of("reset parameter", k, checks)](v) for k, v in params.items()}
 
@@ -61,12 +91,22 @@ class MetaDriveOptions:
     max_vehicles: int = 16
 
     def __post_init__(self) -> None:
-        _checks.one_of("observation", self.observation, ("state", "birdeye", "vectorized"))
+        _checks.one_of("observation", self.observation, _READS)
         self.costs = self.cost_functions = resolve(self.costs)
         self.cost_weight = number("cost_weight", self.cost_weight)
         self.view_distance = number("view_distance", self.view_distance, 1)
-        for name in ("raster_size", "history", "max_lanes", "max_vehicles"):
-            setattr(self, name, _checks.integer(name, getattr(self, name), minimum=1))
+        for name, most in _MOST.items():
+            setattr(self, name, _checks.integer(name, getattr(self, name), minimum=1, maximum=most))
+        if self.cost_weight and not self.costs:
+            raise ValueError("cost_weight has no effect without costs. Name some, or leave it out.")
+        for name in ("view_distance", *_MOST):
+            changed = getattr(self, name) != getattr(type(self), name)
+            if changed and name not in _READS[self.observation]:
+                readers = " or ".join(repr(view) for view in _READS if name in _READS[view])
+                raise ValueError(
+                    f"{name} has no effect on observation={self.observation!r}. "
+                    f"Leave it out, or choose {readers}."
+                )
 
     @classmethod
     def take(cls, observation: str, kwargs: dict[str, Any]) -> MetaDriveOptions:

@@ -59,6 +59,9 @@ class MetaDriveSimulator(DrivingSimulator):
         observations.update({("costs", name): SCALAR for name in self._settings.cost_functions})
         return observations, {("action",): Field((2,), np.float32, -1, 1)}
 
+    def why_unrepeatable(self) -> str | None:
+        return engine.why_unrepeatable(self.env)
+
     def start(self, seed: int, params: dict[str, Any]) -> None:
         self._state, self._info = self._scenarios.reset(seed, params)
         self._ego = ego = self.env.agent
