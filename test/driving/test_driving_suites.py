@@ -182,7 +182,7 @@ def test_the_command_prints_what_finished_before_a_failure(monkeypatch, capsys):
     monkeypatch.setattr("torchrl_envs_ext.MetaDriveEnv", build)
     assert main(["drive", "MetaDriveCurve-v0"]) == 2
     out, err = capsys.readouterr()
-    assert "| MetaDriveCurve-v0 |        2 |" in out and "out of luck" in err
+    assert "| MetaDriveCurve-v0 |          2 |" in out and "out of luck" in err
 
 
 @pytest.mark.parametrize(("name", "cell"), [("007", "007"), ("1e3", "1e3"), ("a|b\nc", r"a\|b c")])

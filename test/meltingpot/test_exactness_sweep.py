@@ -14,7 +14,6 @@ import recordings
 from filelock import FileLock
 from paths import PROJECT, SUPPORT
 
-from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(3600)]
@@ -46,8 +45,7 @@ def test_whole_episodes_equal_the_reference(name, seed):
     path = RECORDINGS / "reference" / f"{name}-{seed}.npz"
     if not path.exists():
         recordings.save(path, recordings.record_reference(name, seed))
-    with MeltingpotEnv(name, seed=seed, engine="native") as env:
-        recordings.check(path, env, recordings.digest_like_stock)
+    recordings.check(path, name, recordings.digests_like_stock, seed=seed)
 
 
 @pytest.mark.parametrize("name", catalogue.substrates())
@@ -56,5 +54,4 @@ def test_long_play_equals_the_release(name, release):
     if not path.exists():
         command = [sys.executable, SUPPORT / "recordings.py", path, name]
         subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": str(release)})
-    with MeltingpotEnv(name, engine="native", **recordings.RELEASE_OPTIONS) as env:
-        recordings.check(path, env, recordings.digest_of_every_key)
+    recordings.check(path, name, recordings.digests_of_every_key, **recordings.RELEASE_OPTIONS)

@@ -22,6 +22,7 @@ FRAMES_AFTER_RESET = 50
 RELEASE_FRAMES = 100_000
 RELEASE_OPTIONS = {"seed": 7, "observations": "tiles", "events": True, "truncate": True}
 PICTURE_EVERY = 50
+_seeds = []
 
 
 @functools.cache
@@ -50,21 +51,28 @@ def stock_digest(timestep, events):
     return digest(arrays, events)
 
 
-def digest_like_stock(env, data, frame):
+def digests_like_stock(env, data, frame, rows):
     arrays = {name: value.numpy() for name, value in data["agents", "observation"].items()}
     arrays |= {"WORLD.RGB": data["RGB"].numpy(), "done": data["done"].numpy()}
     if frame:
         arrays["reward"] = data["agents", "reward"].numpy()
-    return digest(arrays, env.events())
+    return _digests(env, arrays, rows)
 
 
-def digest_of_every_key(env, data, frame):
+def digests_of_every_key(env, data, frame, rows):
     arrays = {str(key): value.numpy() for key, value in data.items(True, True)}
-    arrays["seed"] = env.episode_seed
+    if frame == 0:
+        _seeds[:] = env.episode_seed  # Too slow to ask in every frame.
+    arrays["seed"] = np.array(_seeds)
     if frame % PICTURE_EVERY == 0:
         player = frame // PICTURE_EVERY % len(env.agent_names)
         arrays |= {"world": env.render().numpy(), "view": env.render(player).numpy()}
-    return digest(arrays, env.events())
+    return _digests(env, arrays, rows)
+
+
+def _digests(env, arrays, rows):
+    events = env.events()
+    return [digest({name: a[row] for name, a in arrays.items()}, events[row]) for row in rows]
 
 
 def record_reference(name, seed):
@@ -87,14 +95,14 @@ def record_reference(name, seed):
 
 def record_own(name, frames=RELEASE_FRAMES):
     """Yields the episodes that the importable package plays, in each style by turns."""
-    env = MeltingpotEnv(name, prefetch=False, **RELEASE_OPTIONS)
+    env = MeltingpotEnv(name, num_envs=1, num_workers=0, prefetch=False, **RELEASE_OPTIONS)
     for policy in itertools.cycle([players.policy(style, env, 7) for style in players.STYLES[:3]]):
         data = env.reset()
-        actions, digests = [], [digest_of_every_key(env, data, 0)]
+        actions, digests = [], digests_of_every_key(env, data, 0, [0])
         while len(actions) < frames and not data["done"]:
-            actions.append(policy(env, data))
-            data = step(env, data, actions[-1])
-            digests.append(digest_of_every_key(env, data, len(actions)))
+            actions.append(policy(env, data.select(("agents", "observation", "TILES"))[0]))
+            data = step(env, data, actions[-1][None])
+            digests += digests_of_every_key(env, data, len(actions), [0])
         yield actions, digests
         frames -= len(actions)
         if not frames:
@@ -116,15 +124,29 @@ def save(path, episodes):
     partial.replace(path)
 
 
-def check(path, env, digest_of):
-    """Plays a recording's actions, and fails at the first frame that differs."""
+def check(path, name, digests_of, *, seed, **options):
+    """Plays a recording's episodes side by side, and fails at the first frame that differs."""
     with np.load(path) as recording:
-        for index in range(len(recording) // 2):
-            actions, data = recording[f"actions_{index}"], env.reset()
-            for frame, expected in enumerate(recording[f"digests_{index}"].tolist()):
-                if frame:
-                    data = step(env, data, actions[frame - 1])
-                assert digest_of(env, data, frame) == expected, f"episode {index}, frame {frame}"
+        count = len(recording) // 2
+        actions, expected = (
+            [recording[f"{kind}_{i}"] for i in range(count)] for kind in ("actions", "digests")
+        )
+    lengths = np.array([len(each) for each in actions])
+    with MeltingpotEnv(name, engine="native", num_envs=count, **options) as env:
+        for row in range(count):
+            env._batch.upcoming[row] = Episode(seed, row)
+        data = env.reset()
+        for frame in range(lengths.max() + 1):
+            rows = np.flatnonzero(lengths >= frame).tolist()
+            if frame:
+                chosen = torch.from_numpy(
+                    np.stack([each[min(frame, len(each)) - 1] for each in actions])
+                )
+                inputs = data.select().set(("agents", "action"), chosen.long())
+                # TorchRL's step would copy the rows that stand still, which is slow.
+                data = env._step(inputs.set("_step", torch.from_numpy(lengths >= frame)))
+            for row, found in zip(rows, digests_of(env, data, frame, rows), strict=True):
+                assert found == expected[row][frame], f"episode {row}, frame {frame}"
 
 
 if __name__ == "__main__":

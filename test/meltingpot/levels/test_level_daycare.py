@@ -153,16 +153,21 @@ def test_without_a_parent_a_child_lives_until_it_is_due_back():
 
 
 @pytest.mark.parametrize("observations", ["tiles", "rgb"])
-@pytest.mark.parametrize("roles", [["child", "child"], ["parent"]])
-def test_any_roles_are_played(roles, observations):
+@pytest.mark.parametrize("roles", [["child", "child", "parent"], ["parent"]])
+def test_other_roles_are_played(roles, observations):
     with MeltingpotEnv("daycare", roles=roles, observations=observations, engine="native") as env:
         assert len(env.rollout(5)) == 5
+
+
+def test_children_without_a_parent_are_refused():
+    with pytest.raises(ValueError, match='needs a "parent"'):
+        MeltingpotEnv("daycare", roles=["child", "child"])
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("roles", [["child", "child"], ["parent"], ["parent", "child"] * 4])
 def test_the_stock_map_with_other_roles(roles):
-    seen = compare("daycare", 320, roles=roles, observations="rgb", style="biased")
+    seen = compare(edited("daycare"), 320, roles=roles, observations="rgb", style="biased")
     assert seen["LuaError"] == ("parent" not in roles)
 
 

@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tabulate import tabulate
+
 from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES
 
 __all__ = ["BenchmarkReport"]
@@ -63,12 +65,5 @@ class BenchmarkReport:
             mean = statistics.fmean(result.episode_return for result in results)
             rows.append([suite.translate(_CELL_ESCAPES), str(len(results)), *shares, f"{mean:.1f}"])
         header = ["suite", "episodes", *(name.replace("_", " ") for name in shown), "return"]
-        return _markdown(header, rows)
-
-
-def _markdown(header: list[str], rows: list[list[str]]) -> str:
-    """Returns a table whose first column is aligned left, and the others right."""
-    first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
-    rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
-    lines = ([r[0].ljust(first), *map(str.rjust, r[1:], widths)] for r in (header, rule, *rows))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        sides = ["left", *["right"] * len(header[1:])]
+        return tabulate(rows, header, "pipe", disable_numparse=True, colalign=sides)

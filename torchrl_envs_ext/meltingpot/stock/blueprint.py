@@ -95,6 +95,11 @@ class Blueprint:
         config = catalogue.get_config(substrate) if self.name is not None else substrate
         _check_config(config)
         self.roles = _checked_roles(config, roles)
+        if self.name == "daycare" and "parent" not in self.roles:
+            raise ValueError(
+                'daycare needs a "parent" in `roles`: a child that has starved comes back beside '
+                "one, and the level fails without."
+            )
         self.overrides = copy.deepcopy(_plain(prefab_overrides or {}))
         self.action_names = catalogue.action_names(config)
         self.action_set = [dict(action) for action in config.action_set]
