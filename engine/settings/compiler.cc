@@ -176,12 +176,14 @@ void Compiler::link_layers() {
   unplaced.erase("");
   Catalogue layers("layers", limit::kLayers);
   check_limit(std::ssize(render_order_), limit::kLayers, "layers");
+  // A layer that is listed twice is drawn in its last place.
   const auto depth_of = [&](const std::string& layer) {
-    const auto found = std::find(render_order_.begin(), render_order_.end(), layer);
-    return found == render_order_.end() ? kHidden : static_cast<int>(found - render_order_.begin());
+    const auto found = std::find(render_order_.rbegin(), render_order_.rend(), layer);
+    return found == render_order_.rend() ? kHidden
+                                         : static_cast<int>(render_order_.rend() - found) - 1;
   };
-  for (const std::string& layer : render_order_) {
-    if (unplaced.erase(layer) == 0) continue;
+  for (int depth = 0; const std::string& layer : render_order_) {
+    if (depth_of(layer) != depth++ || unplaced.erase(layer) == 0) continue;
     layers.add(layer);
     out_.depths.of_layer.push_back(depth_of(layer));
   }

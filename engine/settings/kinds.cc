@@ -58,8 +58,8 @@ void Compiler::build_component(KindDraft& kind, size_t listed, const Value& argu
   Setup setup(*this, kind, name, arguments);
   Component* component = nullptr;
   try {
-    check_name(setup, name);
     component = type->build(setup);
+    check_name(setup, setup.component_name());
     setup.finish();
   } catch (const Refusal& refusal) {
     throw Refusal("in the component " + name + " of '" + kind.name + "', " + refusal.what());

@@ -23,6 +23,11 @@ const Component* Setup::scene_component(uint32_t key) const {
   return nullptr;
 }
 
+bool Setup::goes_by(const std::string& other) {
+  if (one_of("name", {component_, other}) == 1) component_ = other;
+  return component_ == other;
+}
+
 bool Setup::has(const std::string& component) const {
   return std::count(kind_.component_names.begin(), kind_.component_names.end(), component) > 0;
 }
@@ -37,6 +42,11 @@ void Setup::require_earlier(const std::string& component) const {
       std::find(names.begin(), names.end(), component_)) {
     refuse("must be listed after " + component);
   }
+}
+
+void Setup::require_once() const {
+  const std::vector<std::string>& names = kind_.component_names;
+  if (std::count(names.begin(), names.end(), component_) > 1) refuse("is listed twice");
 }
 
 void Setup::require_scene() const {
@@ -61,6 +71,8 @@ std::string Setup::object_id() const {
   if (kind_.listed_as == 0) refuse("cannot be on the map");
   return "OID_" + kind_.name + "_" + std::to_string(kind_.listed_as);
 }
+
+const std::string& Setup::object_name() const { return kind_.name; }
 
 std::vector<State> Setup::states() const {
   std::vector<State> all(kind_.kind.state_count);
@@ -137,6 +149,7 @@ void Setup::draw_below(const std::string& layer, const std::string& above) {
   if (std::count(order.begin(), order.end(), layer) == 0)
     order.insert(std::find(order.begin(), order.end(), above), layer);
 }
+void Setup::raise_layer(const std::string& layer) { compiler_.render_order_.push_back(layer); }
 
 uint32_t Setup::reserve_bytes(size_t bytes) { return compiler_.reserve(bytes); }
 

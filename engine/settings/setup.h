@@ -72,17 +72,25 @@ class Setup : public Arguments {
     return found;
   }
 
+  // The component.
+
+  // Lets its "name" argument be `other`, and tells whether it is. Its updaters then have that name.
+  bool goes_by(const std::string& other);
+  const std::string& component_name() const { return component_; }
+
   // The object.
 
   bool has(const std::string& component) const;
   void require(const std::string& component) const;
   void require_earlier(const std::string& component) const;  // In the object's list.
+  void require_once() const;
   void require_scene() const;
   // The arguments of a component, of which the object must have exactly one.
   const Value& only(const std::string& component) const;
   const AvatarSpec& avatar() const;
   // The Lua's name for it. Only an object that is listed in the settings has a fixed one.
   std::string object_id() const;
+  const std::string& object_name() const;
   std::vector<State> states() const;
   State initial_state() const;
   std::string state_text(State state) const;
@@ -111,6 +119,8 @@ class Setup : public Arguments {
             int radius, bool drawn = true);
   // Draws a new layer just below another.
   void draw_below(const std::string& layer, const std::string& above);
+  // Puts a layer on top of the rest, even if it is drawn already. Its earlier place stays empty.
+  void raise_layer(const std::string& layer);
 
   template <class T>
   Reserved<T> reserve(int count) {
