@@ -20,10 +20,17 @@ def draw(name, seed):
         roles = [
             roles[i] for i in sorted(rng.sample(range(len(roles)), rng.randint(2, len(roles))))
         ]
+    if name.startswith("paintball"):  # Its teams are of one size.
+        roles = roles[: len(roles) // 2 * 2]
+    if name.startswith("boat_race"):  # Its config takes six roles, no fewer.
+        roles = list(catalogue.get_config(name).default_player_roles)
 
     def edit(settings):
         again = copy.deepcopy(rng)  # The builder may run many times.
-        _draw_map(settings["simulation"], len(roles), again)
+        if name.startswith("boat_race"):
+            _draw_river(settings, again)
+        else:
+            _draw_map(settings["simulation"], len(roles), again)
         _draw_parameters(settings, again)
         settings["maxEpisodeLengthFrames"] = again.choice([40, 150, 1000])
         settings["topology"] = again.choice(["BOUNDED", "BOUNDED", "TORUS"])
@@ -51,6 +58,21 @@ def _draw_map(simulation, players, rng):
     simulation["map"] = "\n" + "\n".join(rows) + "\n"
 
 
+def _draw_river(settings, rng):
+    """Boats are made of cells in a fixed pattern. These are near the players and the far bank."""
+    lanes = []
+    water = rng.randint(0, 2)
+    for _ in range(rng.randint(2, 3)):
+        north = ["".join(rng.choices("  R%", k=4)) for _ in range(3)]
+        river = [f"~{rng.choice('{A')}{rng.choice('{A')}~" for _ in range(water)]
+        south = ["_LJ_", *("".join(rng.choices("__O-", k=3)) + "_" for _ in range(2))]
+        lanes.append([*north, "~gg~", *river, "~/\\~", "p;:q", *south])
+    rows = ["".join(parts) for parts in zip(*lanes, strict=True)]
+    settings["simulation"]["map"] = "\n" + "\n".join(rows) + "\n"
+    race = dict(components(settings))["RaceManager"]
+    race.update(raceStartTime=rng.randint(5, 30), raceDuration=rng.randint(20, 70))
+
+
 def _draw_parameters(settings, rng):
     """Changes some numbers and flags, alike in all components of one name."""
     changes = {}
@@ -65,9 +87,11 @@ def _draw_parameters(settings, rng):
 def _other(key, value, rng):
     if isinstance(value, bool):
         return not value
-    if re.search("reward|penalty", key, re.IGNORECASE):
-        return round(rng.uniform(-2, 2), 2)
-    may_be_zero = not re.search("Episode|Interval|beam", key, re.IGNORECASE)
+    if re.search("reward|penalty", key, re.IGNORECASE) and "Frames" not in key:
+        return round(rng.uniform(0 if key == "defaultTeamReward" else -2, 2), 2)
+    if key == "percentToCapture":
+        return rng.randint(51, 100)
+    may_be_zero = not re.search("Episode|Interval|beam|maxHealth|damagedHealth", key, re.IGNORECASE)
     if isinstance(value, int):
         return rng.choice([1, 2, 3, 5, value // 10 + 1, *[0] * may_be_zero])
     return (
