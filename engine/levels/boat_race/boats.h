@@ -42,7 +42,8 @@ class Rowing : public Component {
     }
     int& resting_for = world.vars(this, self).resting_for;
     // This takes back the stroke of anybody else who holds the same side of the boat.
-    if (resting_for > 0 && --resting_for == 0) pull(world, self, kNoStroke);
+    if (resting_for == 1) pull(world, self, kNoStroke);
+    if (resting_for > 0) --resting_for;
     if (resting_for != 0 || world.control(self, row_) != 1) return;
     resting_for = period_;
     pull(world, self, kRow);

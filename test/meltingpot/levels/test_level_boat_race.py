@@ -127,7 +127,7 @@ def test_a_crew_crosses_and_comes_back():
 
 
 def test_a_crew_that_is_too_slow_is_out_and_the_episode_ends():
-    seen, _ = act_out(creek(), *[BOARD + "1" + "." * 18] * 2)
+    seen, _ = act_out(creek(), BOARD + "1.1" + "." * 16, BOARD + "1...1")
     assert seen["player_disqualified"] == 2
     assert seen["ending"] == 1
 
@@ -192,6 +192,26 @@ def test_a_player_who_has_landed_does_not_board_again():
     assert seen["player_added_to_side"] == 2
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("used", ["seatUsed", "seatTaken"])
+def test_a_lone_rower_on_the_goal(used):
+    config = creek(RaceManager={"raceInitialDirection": "S"}, WaterGoal={"usedSeatState": used})
+    lone = BOARD + "1" + "." * 16
+    for scripts in ([lone, ""], ["", lone]):
+        assert act_out(config, *scripts)[0]["player_added_to_side"] == 1
+
+
+@pytest.mark.sweep
+def test_a_map_that_may_lack_some_objects():
+    def by_chance(settings):
+        cells = settings["simulation"]["charPrefabMap"]
+        for char in "RS%Ag":
+            cells[char] = {"type": "choice", "list": [cells[char], "floor"]}
+
+    for seed in range(3):
+        assert act_out(creek(by_chance), AND_BACK, AND_BACK, seed=seed)[0]["race_start"]
+
+
 TWO_BOATS = "\n".join(row * 2 for row in CREEK.split("\n"))
 FAR_RIGHT = "\n".join(row and "W" * 13 + row for row in CREEK.split("\n"))
 
@@ -203,6 +223,12 @@ FAR_RIGHT = "\n".join(row and "W" * 13 + row for row in CREEK.split("\n"))
         pytest.param(creek(remove("avatar", "Rowing")), BOARD, id="no Rowing"),
         pytest.param(creek(remove("avatar", "StrokesTracker")), BOARD + "1", id="no tracker"),
         pytest.param(creek(*crowns(1)), ".", id="no crown"),
+        pytest.param(
+            creek(*crowns(1), Crown={"turnOffThreshold": 0}), "." * 21, id="no crown to take off"
+        ),
+        pytest.param(
+            creek(rename("wall", "seat_L"), restate("wall", "seat")), "." * 21, id="no BoatManager"
+        ),
         pytest.param(creek(*crowns(1, 2), *crowns(2)[:1]), ".", id="two crowns"),
         pytest.param(
             creek(ascii_map=FAR_RIGHT, GlobalRaceTracker={"numPlayers": 5}), BOARD, id="third lane"

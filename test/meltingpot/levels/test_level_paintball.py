@@ -62,7 +62,7 @@ def test_guns_without_a_pause_and_guns_without_paint(name, period):
 
 def test_a_third_colour_passes_over_floor_and_players_but_not_walls(name):
     config = staged(name, DUEL, change(0, "ColorZapper", team="green", cooldownTime=0))
-    assert not act_out(config, "111111", "")[0]["zap"]
+    assert not act_out(config, "11f111111", "")[0]["zap"]
 
 
 def test_walls_crumble_and_rubble_is_no_floor(name):
