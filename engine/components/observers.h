@@ -67,10 +67,16 @@ struct LocationObserver : Component {
   enum Variable : uint8_t { kPosition, kFacing };
 
   explicit LocationObserver(Setup& setup) {
-    if (!setup.flag("objectIsAvatar")) setup.refuse("observes an object that is no avatar");
-    setup.observe_own("POSITION", kPosition, {2}, Dtype::kInt32);
-    if (setup.flag("alsoReportOrientation", false))
-      setup.observe_own("ORIENTATION", kFacing, {}, Dtype::kInt32);
+    const auto observe = [&](const std::string& name, Variable variable, const Shape& shape) {
+      if (setup.flag("objectIsAvatar"))
+        return setup.observe_own(name, variable, shape, Dtype::kInt32);
+      const std::string object = setup.object_id() + "_" + setup.state_text(setup.initial_state());
+      setup.expose("own " + name, variable, shape, Dtype::kInt32);
+      setup.observe("WORLD." + name + "_PTID_" + object, kName, "own " + name, shape,
+                    Dtype::kInt32);
+    };
+    observe("POSITION", kPosition, {2});
+    if (setup.flag("alsoReportOrientation", false)) observe("ORIENTATION", kFacing, {});
   }
 
   RULE void read(World& world, Piece self, int variable, double* out) const {
