@@ -30,6 +30,7 @@ class GameInteractionZapper : public Component {
     int settles_in;  // Negative if no result is due.
     uint32_t flags;
     bool busy;  // It has hit or been hit in this frame.
+    bool disarmed;
     bool ends_episode;
     bool has_result;
     double shown_reward;
@@ -97,7 +98,7 @@ class GameInteractionZapper : public Component {
     switch (task) {
       case kFire:
         if (world.player(self).frozen || world.state(self) != alive_) return;
-        if (own.cooldown.fires(period_, world.control(self, trigger_) == 1))
+        if (own.cooldown.fires(period_, world.control(self, trigger_) == 1 && !own.disarmed))
           world.fire(self, beam_);
         return;
       case kRespawn:

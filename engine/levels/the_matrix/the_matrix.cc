@@ -3,6 +3,7 @@
 #include "components/role.h"
 #include "levels/registration.h"
 #include "levels/the_matrix/interaction.h"
+#include "levels/the_matrix/practice.h"
 
 namespace engine::the_matrix {
 
@@ -112,7 +113,8 @@ class SpawnResourcesWhenAllPlayersZapped : public Component {
 const bool kRegistered =
     register_level<GameInteractionZapper, Resource, ReadyToInteractMarker,
                    SpawnResourcesWhenAllPlayersZapped, Destroyable, InventoryObserver, TheMatrix,
-                   Taste, InteractionTaste, DyadicRole, Zapper, Edible, Role, RoleBasedRewardTile>(
+                   Taste, InteractionTaste, DyadicRole, DisallowMovement,
+                   InitializeAsReadyToInteract, Zapper, Edible, Role, RoleBasedRewardTile>(
         "the_matrix");
 
 }  // namespace engine::the_matrix
