@@ -143,9 +143,18 @@ struct GlobalData : Component {
     uint64_t players[kDeeds];
   };
 
-  explicit GlobalData(Setup& setup) { setup.updater({.priority = 2}); }
+  explicit GlobalData(Setup& setup) {
+    setup.updater({.priority = 2});
+    setup.expose("playersWhoCleanedThisStep", kCleaned, {setup.players()});
+    setup.expose("playersWhoAteThisStep", kAte, {setup.players()});
+  }
 
   RULE void run(World& world, Piece self, int /*task*/) const { world.vars(this, self) = {}; }
+
+  RULE void read(World& world, Piece self, int deed, double* out) const {
+    const uint64_t did = world.vars(this, self).players[deed];
+    for (int i = 0; i < world.players(); ++i) out[i] = static_cast<double>(did >> i & 1);
+  }
 
   RULE static void note(World& world, Piece avatar, Deed deed) {
     if (const auto data = world.need<GlobalData>(kScene))

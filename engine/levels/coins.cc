@@ -68,11 +68,13 @@ struct GlobalCoinCollectionTracker : Component {
     bool taken[2][2];  // In this frame: by whom, and whose colour.
     int totals[2];
   };
+  enum Variable : uint8_t { kTaken, kTotals };
 
   explicit GlobalCoinCollectionTracker(Setup& setup) {
     setup.required("numPlayers").integer(2, 2);
     if (setup.players() != 2) setup.refuse("needs exactly two players");
-    setup.expose("coinsCollected", 0, {2, 2}, Dtype::kInt32);
+    setup.expose("coinsCollected", kTaken, {2, 2}, Dtype::kInt32);
+    setup.expose("cumulativeCoinsCollected", kTotals, {2}, Dtype::kInt32);
   }
 
   RULE void pre_update(World& world, Piece self) const {
@@ -80,8 +82,13 @@ struct GlobalCoinCollectionTracker : Component {
     memset(own.taken, 0, sizeof(own.taken));
   }
 
-  RULE void read(World& world, Piece self, int /*variable*/, double* out) const {
-    for (int i = 0; i < 4; ++i) out[i] = world.vars(this, self).taken[i / 2][i % 2] ? 1 : 0;
+  RULE void read(World& world, Piece self, int variable, double* out) const {
+    const Vars& own = world.vars(this, self);
+    if (variable == kTotals) {
+      for (const int total : own.totals) *out++ = total;
+    } else {
+      for (int i = 0; i < 4; ++i) out[i] = own.taken[i / 2][i % 2] ? 1 : 0;
+    }
   }
 };
 

@@ -40,6 +40,7 @@ class TheMatrix : public Component {
                        setup.name("resultIndicatorColor" + std::to_string(bands.size() + 1))});
     }
     bands_ = setup.keep(bands);
+    setup.expose("playerResources", 0, {setup.players(), resources});
   }
 
   enum Side : uint8_t { kRow, kColumn };
@@ -48,6 +49,12 @@ class TheMatrix : public Component {
     for (Seat& each : world.memory(seats_)) {
       empty(each);
       each.indicator = not_ready;
+    }
+  }
+
+  RULE void read(World& world, Piece /*self*/, int /*variable*/, double* out) const {
+    for (const Seat& each : world.memory(seats_)) {
+      for (const double amount : inventory(each)) *out++ = amount;
     }
   }
 
