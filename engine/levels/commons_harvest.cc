@@ -37,6 +37,7 @@ class DensityRegrow : public Component {
         miscount_(setup.name("The count of an apple's neighbours has no state, or is negative")),
         grows_under_players_(setup.flag("canRegrowIfOccupied", true)) {
     setup.scene<Neighborhoods>();
+    setup.require_once();  // In the Lua, two would share one count.
     const double radius = setup.number("radius");
     if (radius < 0 || radius > 16) setup.required("radius").refuse("must be from 0 to 16");
     disc_ = Area::disc(setup, radius);

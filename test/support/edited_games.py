@@ -129,6 +129,14 @@ def without(component, player=None):
     return edit
 
 
+def twice(component):
+    def edit(settings):
+        for owner in owners(settings, component):
+            owner["components"].append(part(component, **kwargs(owner, component)))
+
+    return edit
+
+
 def for_player(player, **changes):
     def edit(settings):
         for component, given in changes.items():

@@ -60,6 +60,7 @@ class GameInteractionZapper : public Component {
             {"dict", "row_player_idx", number_part(), "col_player_idx", number_part(), "row_reward",
              number_part(), "col_reward", number_part(), "row_inventory",
              vector_part(matrix_->resources), "col_inventory", vector_part(matrix_->resources)})) {
+    setup.require_once();  // In the Lua, a second would keep its games partly in the first.
     if (delay_ < 0) setup.required("freezeOnInteraction").refuse("must not be negative");
     setup.required("numResources").integer(matrix_->resources, matrix_->resources);
     setup.paint_colour("BeamInteraction", colour_argument(setup, "beamColor", kYellowBeam));

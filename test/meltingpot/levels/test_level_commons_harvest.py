@@ -17,6 +17,7 @@ from edited_games import (
     states_of,
     thing,
     top,
+    twice,
     without,
 )
 
@@ -153,6 +154,7 @@ def test_another_object_on_the_waiting_layer():
     {
         "negative radius": (regrow(radius=-1), "radius must be from 0 to 16", False),
         "huge radius": (regrow(radius=17), "radius must be from 0 to 16", False),
+        "twice": (twice("DensityRegrow"), "is listed twice", True),
         "no counts": (without("Neighborhoods"), "needs a Neighborhoods in the scene", False),
     },
 )
