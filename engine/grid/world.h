@@ -220,10 +220,12 @@ class World {
     return {at<Piece>(game.groups[group].members_at), group_size(group)};
   }
 
-  // Tells whether any state lists the group; a fault if not.
+  // Tells whether any state of this episode's objects lists the group; a fault if not.
   RULE bool declared(Group group, Piece asker) {
-    if (!game.groups[group].declared) fail(kLacksGroup, asker, game.groups[group].name);
-    return game.groups[group].declared;
+    bool found = game.groups[group].declared;
+    if (found && game.choices.size > 0 && group_size(group) == 0) found = was_drawn(group);
+    if (!found) fail(kLacksGroup, asker, game.groups[group].name);
+    return found;
   }
 
   // Changes, all queued.
@@ -330,6 +332,20 @@ class World {
   }
 
   RULE static uint8_t quarter(int value) { return static_cast<uint8_t>(value & 3); }
+
+  // The map's random choices may have left out every object that can join the group.
+  RULE bool was_drawn(Group group) const {
+    for (const Piece id : game.object_order) {
+      if (!exists(id)) continue;
+      const Kind& own = kind(id);
+      for (int state = own.first_state; state < own.first_state + own.state_count; ++state) {
+        for (const Group listed : game.group_sets[game.states[state].group_set]) {
+          if (listed == group) return true;
+        }
+      }
+    }
+    return false;
+  }
 
   RULE Piece piece_in(Cell cell, Layer layer) const {
     return layer == kNoLayer ? kNoPiece : column(cell)[layer];

@@ -226,6 +226,13 @@ def test_spawn_groups(edits):
 
 
 @pytest.mark.sweep
+def test_a_group_that_the_map_did_not_draw():
+    rare = prefabs(thing("rare", {"rare": {"groups": ["rare"]}}))
+    edits = rare, legend(A=choice("rare", *["floor"] * 30)), avatars(postInitialSpawnGroup="rare")
+    assert play(room(*edits), 60, style="random")["LuaError"]
+
+
+@pytest.mark.sweep
 def test_no_group_to_return_to():
     assert play(room(avatars(postInitialSpawnGroup="nowhere")), 40, style="random")["LuaError"]
 
