@@ -11,7 +11,7 @@ namespace engine {
 
 class Area {
  public:
-  // As dmlab2d's queries do, these drop a radius's fraction, and are empty if it is negative.
+  // As dmlab2d's queries do, these drop a radius's fraction.
   static Area disc(Setup& setup, double radius) {
     return {setup, radius, [](int x, int y, int reach) { return x * x + y * y <= reach * reach; }};
   }
@@ -52,7 +52,8 @@ class Area {
     if (!(radius <= limit::kRadius)) {
       setup.refuse("has a radius above the limit of " + std::to_string(limit::kRadius));
     }
-    const int reach = static_cast<int>(larger(radius, -1.0));
+    if (radius <= -1) setup.refuse("has a negative radius");  // The Lua's query would raise.
+    const int reach = static_cast<int>(radius);
     std::vector<Point> offsets;
     std::set<std::pair<int, int>> cells;  // On a small torus, two offsets can be one cell.
     for (int y = -reach; y <= reach; ++y) {
