@@ -215,7 +215,7 @@ _WORDS = {
     "<": "TURN_LEFT",
     ">": "TURN_RIGHT",
     "i": "INTERACT",
-    "z": "FIRE_ZAP",
+    "z": "FIREZAP=1",  # As `with_control` adds it.
     "c": "FIRE_CLEAN",
 }
 
@@ -251,7 +251,7 @@ def play(config, frames=None, *scripts, style="mixed", seed=0, **options):
 
 
 def assert_refused(config, reason, *, lua_plays):
-    """`lua_plays` is None for settings with which dmlab2d would abort the process."""
+    """`lua_plays` is None for settings with which dmlab2d may abort the process."""
     with pytest.raises(ValueError, match=f"native engine cannot play.*{reason}"):
         MeltingpotEnv(config, engine="native")
     if lua_plays is None:

@@ -15,6 +15,7 @@ from edited_games import (
     stack,
     states_of,
     top,
+    twice,
     without,
 )
 
@@ -118,6 +119,11 @@ def test_rates_and_rivers(edits):
 
 def test_without_a_river_apples_grow_at_the_best_rate():
     assert play(bank(ascii_map="BPB\nBBB", count=1), 120, style="biased")["edible_consumed"] > 5
+
+
+@pytest.mark.sweep
+def test_a_cell_that_is_tracked_twice():
+    assert play(bank(twice("DirtTracker")), 40, style="biased")["player_cleaned"]
 
 
 def test_a_river_of_more_than_64_cells():

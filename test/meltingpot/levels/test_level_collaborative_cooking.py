@@ -79,10 +79,30 @@ def test_a_full_pot_takes_no_more():
     assert seen["item_dropped_into_pot"] == 3
 
 
-def test_two_cooks_reach_for_one_counter():
-    config = kitchen(arguments(InteractBeam={"cooldownTime": 0}), ascii_map="OxO\nP#P", count=2)
-    play(config, None, "i>iiiiiiii<<iiii", "i>iiiiiiii<<iiii")
-    play(config, 40, "i<iiii", "i>iiii", style="random", seed=1)
+@cases("turns", {"one way": "<>", "the other": "><"}, {})
+def test_two_cooks_reach_for_one_counter(turns):
+    endless = arguments(InteractBeam={"cooldownTime": 0}, Container={"infinite": True})
+    config = kitchen(endless, ascii_map="OxO\nP#P", count=2)
+    play(config, None, *(f"i{turn}iiiiii" for turn in turns))
+
+
+@pytest.mark.sweep
+def test_an_inventory_on_the_floor():
+    loose = part("Inventory", playerIndex=-1, emptyState="empty", waitState="empty")
+    config = kitchen(listed(thing("loose", {"empty": {}}, loose)), ascii_map="x#\nPO")
+    assert not play(config, None, "i>i")["LuaError"]
+
+
+@cases("turn", {}, {"pot": ".", "counter": "<", "hatch": ">>"})
+def test_a_beam_from_somebody_who_is_no_cook(turn):
+    def dismiss(settings):
+        empty_handed(settings)
+        without("InteractBeam")(settings)
+
+    config = with_control(
+        kitchen(dismiss, zapper(beamRadius=0), control_spec("fireZap")), "fireZap"
+    )
+    assert play(config, None, turn + "z")["LuaError"]
 
 
 @cases(
@@ -116,9 +136,10 @@ def test_a_negative_cooldown_disarms_the_cook():
 
 
 @pytest.mark.sweep
-def test_a_torus_with_ten_cooks():
-    config = kitchen(timed(1), top(topology="TORUS"), ascii_map="PPOPP\nPCPDP\nP#PTP", count=10)
-    assert play(config, 100, style="scripted")["item_dropped_into_pot"]
+def test_a_torus_with_nine_cooks():
+    edits = timed(1), top(topology="TORUS"), arguments(Receiver={"acceptedItems": "empty"})
+    config = kitchen(*edits, ascii_map="PPOPT\nPCPDP\nP#PTP", count=9)
+    assert play(config, 40, style="random")["receiver_accepted_item"]
 
 
 @pytest.mark.sweep

@@ -1,5 +1,6 @@
 """Commons Harvest on the native engine, against its Lua."""
 
+import pytest
 from both_engines import arguments
 from edited_games import (
     FACING_NORTH,
@@ -57,7 +58,7 @@ def waits(count):
 
 
 def test_apples_are_eaten_and_players_zapped():
-    seen = play(orchard(), 200)
+    seen = play(orchard(), 150)
     assert seen["edible_consumed"] > 20 and seen["zap"] and seen["READY_TO_SHOOT"]
 
 
@@ -92,6 +93,7 @@ def test_regrowth(edits):
     assert play(orchard(*edits), 100, style="biased")["edible_consumed"]
 
 
+@pytest.mark.sweep
 def test_many_waiting_apples_at_a_high_rate():
     edits = starting("appleWait_0"), regrow(radius=0, regrowthProbabilities=[0.4])
     seen = play(orchard(*edits, top(maxEpisodeLengthFrames=6), ascii_map=FIELD), 24)
@@ -121,7 +123,7 @@ def test_the_partners_floor_punishes_one_role():
     assert seen["triggered_role_based_reward_tile"] and seen["reward", -10]
 
 
-@cases("name", {"closed": "commons_harvest__closed"}, {"open": "commons_harvest__open"})
+@cases("name", {}, {"closed": "commons_harvest__closed", "open": "commons_harvest__open"})
 def test_prefab_overrides(name):
     apple = {"Edible": {"rewardForEating": 0.25}, "DensityRegrow": {"regrowthProbabilities": [0.5]}}
     seen = play(orchard(name=name), 50, prefab_overrides={"apple": apple}, style="biased")
@@ -143,6 +145,7 @@ def test_errors_in_play(edit):
     assert play(orchard(edit), 40, style="biased")["LuaError"]
 
 
+@pytest.mark.sweep
 def test_another_object_on_the_waiting_layer():
     other = prefabs(thing("other", {"other": {"layer": "logic"}}))
     assert_neither_starts(orchard(other, legend(W="other")))

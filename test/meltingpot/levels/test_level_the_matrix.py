@@ -286,6 +286,21 @@ def test_errors_in_play(edits):
     assert duel(*edits)["LuaError"]
 
 
+@pytest.mark.sweep
+def test_two_row_players_do_not_play():
+    seen = duel(beside("Avatar", part("DyadicRole", rowPlayer=True)))
+    assert seen["INTERACTED_THIS_STEP"] and not seen["interaction"]
+
+
+@pytest.mark.sweep
+def test_a_resource_is_taken_once_and_only_by_an_avatar():
+    edits = (
+        states_of("Resource", resource_class1_wait={"layer": "logic"}),
+        states_of("ReadyToInteractMarker", ready={"contact": "marker"}),
+    )
+    assert duel(*edits)["collected_resource"] == 4
+
+
 def test_a_wall_that_is_destroyed():
     wall = part("Destroyable", initialHealth=1, waitState="wall")
     config = yard(FACING_NORTH, beside("BeamBlocker", wall), ascii_map="WW\nPP", count=2)

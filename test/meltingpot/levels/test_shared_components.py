@@ -526,6 +526,9 @@ def test_a_number_as_a_metric(dtype):
     {"a private variable": ([report("Zapper", "_coolingTimer")], "only the Lua has", True)},
     {
         "integers": ([zaps(dtype="tensor.Int32Tensor")], "only the Lua has", True),
+        "short integers": ([zaps(dtype="Int32s")], "only the Lua has", None),
+        "long tensor": ([zaps(dtype="tensor.Int64Tensor")], "only the Lua has", None),
+        "byte tensor": ([zaps(dtype="tensor.ByteTensor")], "only the Lua has", None),
         "long integers": ([zaps(dtype="Int64s")], "only the Lua has", True),
         "bytes": ([zaps(dtype="Bytes")], "only the Lua has", None),
         "text": ([zaps(dtype="Text")], "must name a numeric type", None),
