@@ -76,9 +76,14 @@ class Frame : public Grid<Frame<Components...>> {
       if (!this->exists(each.piece)) continue;
       visit(each.component, [&](const auto& part) { part.pre_update(*this, each.piece); });
     }
-    for (const Call& each : game.updates) {
-      if (!this->exists(each.piece)) continue;
-      visit(each.component, [&](const auto& part) { part.update(*this, each.piece); });
+    for (int first = 0; first < game.updates.size; first += 64) {
+      uint64_t due = this->awake()[first / 64];
+      if (const int left = game.updates.size - first; left < 64) due &= (uint64_t{1} << left) - 1;
+      for (; due != 0; due &= due - 1) {
+        const Call& each = game.updates[first + lowest_bit(due)];
+        if (!this->exists(each.piece)) continue;
+        visit(each.component, [&](const auto& part) { part.update(*this, each.piece); });
+      }
     }
     tick();
     ++header.frame;
@@ -110,7 +115,7 @@ class Frame : public Grid<Frame<Components...>> {
   RULE void clear() {
     const Layout& layout = game.layout;
     memset(this->template at<std::byte>(0), 0, layout.scratch);
-    // All ones is kNoState, kNoPiece, no schedule, and a cell that has changed.
+    // All ones is kNoState, kNoPiece, no schedule, awake, and a cell that has changed.
     memset(this->template at<std::byte>(layout.schedules), 0xFF,
            layout.branches - layout.schedules);
   }

@@ -111,6 +111,7 @@ struct Site {
   int8_t player = -1;
   Branch branch = 0;
   uint32_t vars_at = 0;  // Where in a world its components' variables begin.
+  int first_update = 0;  // Where in `Game::updates` its calls begin.
 };
 
 // A draw that is made while the map is built, if the branch `within` was taken.
@@ -161,6 +162,7 @@ struct Layout {
   uint32_t players = 0;
   uint32_t group_sizes = 0;
   uint32_t schedules = 0;  // From here to `branches`, a reset sets every bit.
+  uint32_t awake = 0;
   uint32_t changed_cells = 0;
   uint32_t pieces = 0;
   uint32_t grid = 0;

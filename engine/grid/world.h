@@ -147,6 +147,21 @@ class World {
     return id != kNoPiece;
   }
 
+  // Skips the component's `update` of this object, until something wakes the object.
+  RULE void sleep(const Component* component, Piece id) const {
+    for (int call = game.sites[id].first_update; is_update_of(id, call); ++call) {
+      if (game.updates[call].component == component)
+        awake()[call / 64] &= ~(uint64_t{1} << (call % 64));
+    }
+  }
+
+  // All its components are updated again. Not for use within `update`, where it may take a frame.
+  RULE void wake(Piece id) const {
+    for (int call = game.sites[id].first_update; is_update_of(id, call); ++call) {
+      awake()[call / 64] |= uint64_t{1} << (call % 64);
+    }
+  }
+
   // Players. An index counts from 0.
 
   RULE int players() const { return game.players.size; }
@@ -322,6 +337,7 @@ class World {
 
   RULE PieceState& edit(Piece id) const { return pieces_[id]; }
   RULE int& group_size(Group group) const { return at<int>(game.layout.group_sizes)[group]; }
+  RULE uint64_t* awake() const { return at<uint64_t>(game.layout.awake); }
   RULE Change* queue() const { return at<Change>(game.layout.queue); }
   RULE void touch(Cell cell) const { changed_cells()[cell / 64] |= uint64_t{1} << (cell % 64); }
 
@@ -329,6 +345,10 @@ class World {
   RULE static int wrap(int value, int size) {
     if (static_cast<unsigned>(value) < static_cast<unsigned>(size)) return value;
     return (value % size + size) % size;
+  }
+
+  RULE bool is_update_of(Piece id, int call) const {
+    return call < game.updates.size && game.updates[call].piece == id;
   }
 
   RULE static uint8_t quarter(int value) { return static_cast<uint8_t>(value & 3); }

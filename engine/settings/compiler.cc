@@ -322,6 +322,7 @@ void Compiler::link_objects() {
       site.y = static_cast<int16_t>(position->y);
     }
     order.push_back(piece);
+    site.first_update = static_cast<int>(updates.size());
     for (const Component* component : kind->listed_components) {
       if (hooked(component, kPreUpdate)) pre_updates.push_back({component, piece});
       if (hooked(component, kUpdate)) updates.push_back({component, piece});
@@ -398,6 +399,7 @@ void Compiler::lay_out_world() {
   layout.players = reserve(players_ * sizeof(Player));
   layout.group_sizes = reserve(game_.groups.size * sizeof(int));
   layout.schedules = reserve(game_.updater_count * sizeof(int));
+  layout.awake = reserve((game_.updates.size + 63) / 64 * sizeof(uint64_t));
   layout.changed_cells = reserve((cells + 63) / 64 * sizeof(uint64_t));
   layout.pieces = reserve(game_.sites.size * sizeof(PieceState));
   layout.grid = reserve(cells * game_.layer_count * sizeof(Piece));
