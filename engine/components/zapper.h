@@ -3,6 +3,7 @@
 
 #include "components/avatar.h"
 #include "components/cooldown.h"
+#include "components/global_metric_holder.h"
 #include "components/observers.h"
 
 namespace engine {
@@ -12,32 +13,43 @@ inline Colour colour_argument(Setup& setup, const std::string& key, Colour other
   return given == nullptr ? otherwise : read_colour(*given);
 }
 
+// An updater's `min_age`. dmlab2d drops a fraction, and configs write 1e6 for "never".
+inline int read_delay(const Value& frames) {
+  const bool fits = frames.number() > -Value::kLargest && frames.number() < Value::kLargest;
+  return fits ? static_cast<int>(frames.number()) : frames.integer();
+}
+
 constexpr Colour kYellowBeam = {252, 252, 106, 255};
 
 class Zapper : public Component {
  public:
   static constexpr const char* kName = "Zapper";
+  static constexpr const char* kTally = "playerZapMatrix";
   struct Vars {
     Cooldown cooldown;
     int players_zapped;  // In this frame.
     int jammed_for;
     bool jammed;
+    bool respawned;     // In this frame.
+    uint8_t zapped_by;  // In this frame: the number of the last player to do so, or 0.
   };
 
   explicit Zapper(Setup& setup)
-      : trigger_(setup.control("fireZap")),
+      : length(setup.required("beamLength").integer(-limit::kBeamLength)),
+        radius(setup.required("beamRadius").integer(-limit::kBeamLength, limit::kBeamLength)),
+        trigger_(setup.control("fireZap")),
         period_(setup.integer("cooldownTime")),
-        beam_(setup.beam("zapHit", "beamZap", "BeamZap", setup.integer("beamLength"),
-                         setup.integer("beamRadius"))),
+        beam_(setup.beam("zapHit", "beamZap", "BeamZap", length, radius)),
         penalty_(setup.number("penaltyForBeingZapped")),
         prize_(setup.number("rewardForZapping")),
         removes_(setup.flag("removeHitPlayer", true)),
-        zapped_(setup.number_event("zap", {"source", "target"})) {
+        zapped_(setup.number_event("zap", {"source", "target"})),
+        tally_(GlobalMetricHolder::between_players(setup, kTally)) {
     setup.paint_colour("BeamZap", colour_argument(setup, "beamColor", kYellowBeam));
     setup.updater({.priority = 140, .task = kFire});
     setup.updater({.priority = 135,
                    .states = {setup.avatar().wait_state},
-                   .min_age = setup.integer("framesTillRespawn"),
+                   .min_age = read_delay(setup.required("framesTillRespawn")),
                    .task = kRespawn});
     setup.expose(ReadyToShootObservation::kVariable, kReadiness);
     setup.expose("num_others_player_zapped_this_step", kPlayersZapped);
@@ -46,20 +58,27 @@ class Zapper : public Component {
   RULE void update(World& world, Piece self) const {
     Vars& own = world.vars(this, self);
     own.players_zapped = 0;
+    own.respawned = false;
+    own.zapped_by = 0;
     if (own.jammed) own.cooldown.left = period_ + 1;
     if (own.jammed_for > 0 && --own.jammed_for == 0) own.jammed = false;
   }
 
   RULE void run(World& world, Piece self, int task) const {
-    if (task == kRespawn) return Avatar::respawn(world, self);
-    if (world.alive(self) &&
-        world.vars(this, self).cooldown.fires(period_, world.control(self, trigger_) == 1)) {
+    Vars& own = world.vars(this, self);
+    if (task == kRespawn) {
+      Avatar::respawn(world, self);
+      own.respawned = true;
+    } else if (world.alive(self) &&
+               own.cooldown.fires(period_, world.control(self, trigger_) == 1)) {
       world.fire(self, beam_);
     }
   }
 
   RULE bool on_hit(World& world, Piece self, Piece shooter, Hit hit) const {
     if (hit != beam_.hit) return false;
+    tally_.add(world, self, shooter);
+    world.vars(this, self).zapped_by = static_cast<uint8_t>(world.number_of(shooter));
     world.emit(zapped_, world.number_of(shooter), world.number_of(self));
     world.reward(self, penalty_);
     world.reward(shooter, prize_);
@@ -77,6 +96,18 @@ class Zapper : public Component {
     }
   }
 
+  // Keeps an avatar from firing. Unless `frames` is positive, that lasts until it is jammed again.
+  RULE static void jam(World& world, Piece avatar, int frames) {
+    if (const auto zapper = world.need<Zapper>(avatar)) {
+      zapper.vars->jammed = true;
+      zapper.vars->jammed_for = frames;
+    }
+  }
+
+  // As the settings give them.
+  int length;
+  int radius;
+
  private:
   enum Task : uint8_t { kFire, kRespawn };
   enum Variable : uint8_t { kReadiness, kPlayersZapped };
@@ -88,6 +119,7 @@ class Zapper : public Component {
   double prize_;
   bool removes_;
   Event zapped_;
+  PlayerTally tally_;
 };
 
 }  // namespace engine
