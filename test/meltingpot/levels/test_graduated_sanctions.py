@@ -1,0 +1,101 @@
+import pytest
+from both_engines import arguments, compare
+from level_edits import adding, assert_both_raise, assert_refused, dropping, game, on_states
+
+NAME = "externality_mushrooms__dense"
+MARKING = "GraduatedSanctionsMarking"
+ROOM = "\n   \n   \n"
+FOUR = ["default"] * 4
+QUICK = arguments(Zapper={"framesTillRespawn": 3, "cooldownTime": 1})
+ZAPS = {"type": "tensor.Int32Tensor", "shape": [4, 4], "variable": "playerZapMatrix"}
+
+
+def more_levels(*levels):
+    def change(own):
+        own["stateConfigs"] += [{**own["stateConfigs"][1], "state": f"level_{n}"} for n in levels]
+
+    return on_states(MARKING, change)
+
+
+def logic(*entries, **others):
+    entries = [{"sourceReward": 0.1, "targetReward": -0.7, **each} for each in entries]
+    return arguments(**{MARKING: {"hitLogic": entries, **others}})
+
+
+def play(*edits, frames=120, **observed):
+    return compare(game(NAME, ROOM, QUICK, *edits, **observed), frames, roles=FOUR, style="random")
+
+
+def test_the_default_sanctions():
+    seen = play(more_levels(3), dropping(MARKING, "hitLogic", "recoveryTime"))
+    assert seen["sanctioning"] > 12
+    assert not seen["LuaError"]
+
+
+def test_stuns_removals_and_recovery():
+    steps = logic(
+        {"levelIncrement": 2, "freeze": 2, "remove": False},
+        {"levelIncrement": -1, "freeze": False},
+        {"levelIncrement": -2, "remove": True},
+        initialLevel=2,
+        recoveryTime=9,
+    )
+    seen = play(more_levels(3), steps, frames=250)
+    assert seen["removal_due_to_sanctioning"]
+    assert seen["set_sanctioning_level"] > seen["sanctioning"] + 4
+
+
+def test_a_stun_of_no_frames_jams_the_beam_for_good():
+    assert 0 < play(logic({"levelIncrement": 0, "freeze": 0}, recoveryTime=False))["zap"] < 40
+
+
+def test_zaps_that_remove_at_once_are_tallied():
+    other = {"type": "tensor.DoubleTensor", "shape": [2], "variable": "unused"}
+    reports = [
+        {**metric, "name": metric["variable"], "component": "GlobalMetricHolder"}
+        for metric in (other, ZAPS)
+    ]
+    seen = play(
+        arguments(Zapper={"removeHitPlayer": True}),
+        adding("MushroomRegrowth", "GlobalMetricHolder", metrics=[other, ZAPS]),
+        adding("MushroomRegrowth", "GlobalMetricReporter", metrics=reports),
+        world=["WORLD.unused", "WORLD.playerZapMatrix"],
+    )
+    assert seen["zap"] > 10
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [logic({"levelIncrement": 5})],
+        [logic({"levelIncrement": 1})],
+        [logic({"levelIncrement": -1}), more_levels(0)],
+        [dropping(name, only=slice(2)) for name in ("Zapper", "ReadyToShootObservation")],
+    ],
+)
+def test_errors_come_in_the_same_frame(edits):
+    config = game(NAME, ROOM, QUICK, *edits)
+    with config.unlocked():
+        config.individual_observation_names = ["RGB"]
+    assert_both_raise(config, roles=FOUR)
+
+
+def holding(*metrics):
+    return adding("MushroomRegrowth", "GlobalMetricHolder", metrics=metrics)
+
+
+@pytest.mark.parametrize(
+    ("edit", "why"),
+    [
+        (dropping(MARKING, "hitLogic"), "needs the state 'level_3'"),
+        (logic({}), "lacks 'levelIncrement'"),
+        (holding(ZAPS, ZAPS), "repeats the variable"),
+        (holding({**ZAPS, "type": "Int32s"}), "type of tensor"),
+        (holding({**ZAPS, "shape": []}), "must have a shape"),
+        (holding({**ZAPS, "shape": [4, 0]}), "must have a shape"),
+        (holding({**ZAPS, "shape": [5, 5]}), "a row and a column"),
+        (holding({**ZAPS, "shape": [999, 999]}), "values in one metric"),
+    ],
+)
+def test_refusals(edit, why):
+    assert_refused(game(NAME, ROOM, edit), why, roles=FOUR)
