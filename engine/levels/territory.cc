@@ -328,7 +328,7 @@ RULE inline void RewardIndicator::post_start(World& world, Piece self) const {
 RULE inline void RewardIndicator::update(World& world, Piece self) const {
   const Vars& own = world.vars(this, self);
   State wanted = blank_;
-  if (world.find<Resource>(own.wall).vars->pays) {
+  if (const auto wall = world.need<Resource>(own.wall); wall && wall.vars->pays) {
     wanted = kNoState;
     for (const Look& look : looks_) {
       if (look.wall_state == world.state_name(own.wall)) wanted = look.state;

@@ -55,10 +55,15 @@ def test_zaps_that_remove_at_once_are_tallied():
         {**metric, "name": metric["variable"], "component": "GlobalMetricHolder"}
         for metric in (other, ZAPS)
     ]
+    hits = {"component": "Zapper", "variable": "num_others_player_zapped_this_step"}
     seen = play(
         arguments(Zapper={"removeHitPlayer": True}),
+        adding(
+            "Zapper", "AvatarMetricReporter", metrics=[{**hits, "name": "HITS", "type": "Doubles"}]
+        ),
         adding("MushroomRegrowth", "GlobalMetricHolder", metrics=[other, ZAPS]),
         adding("MushroomRegrowth", "GlobalMetricReporter", metrics=reports),
+        own=["HITS"],
         world=["WORLD.unused", "WORLD.playerZapMatrix"],
     )
     assert seen["zap"] > 10

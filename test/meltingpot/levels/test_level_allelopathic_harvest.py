@@ -142,6 +142,13 @@ def test_a_zap_is_counted_by_the_taste_and_colour_of_its_source(lacking):
     assert_both_raise(config, roles=ROLES, actions=["FIRE_ZAP", "TURN_LEFT"])
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("lacking", ["Taste", "ColorZapper"])
+def test_eating_needs_a_taste_and_a_colour(lacking):
+    config = game(NAME, ROOM, QUICK, dropping(lacking))
+    assert_both_raise(config, roles=ROLES, actions=["FORWARD", "TURN_LEFT"])
+
+
 def test_no_berry_can_be_eaten_before_the_first_frame():
     def hasty(settings):
         for name, own in components(settings):

@@ -92,11 +92,13 @@ def test_blights_of_every_strength_and_tough_mushrooms():
 def test_spores_that_find_no_room():
     swarm = arguments(MushroomEating={"numSporesReleasedWhenEaten": each(30, 0, 30, 30)})
     assert play(swarm, ascii_map="\nRG\n B\n", roles=THREE[:1])["eating_mushroom"] > 10
+    barren = dropping("MushroomGrowable")
+    assert play(swarm, barren, frames=30)["eating_mushroom"]
     few = dropping("MushroomRegrowth", "minPotentialMushrooms")
     assert play(swarm, few, frames=60)["eating_mushroom"]
 
 
-def test_other_beams_and_contacts_pass_mushrooms_by():
+def test_only_avatars_eat_and_only_the_live_states():
     def brush(own):
         own["stateConfigs"][0]["contact"] = "brush"
 

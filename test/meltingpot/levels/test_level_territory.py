@@ -89,6 +89,12 @@ def test_indicators_that_share_a_wall_or_have_rules_of_their_own():
     ]
 
 
+def test_dry_paint_follows_a_wall_that_another_rule_repaints():
+    turncoat = {"waitState": "claimed_by_1", "liveState": "claimed_by_2", "regrowRate": 0.1}
+    edit = adding("Resource", "FixedRateRegrow", **turncoat)
+    assert play(STURDY, edit, frames=80)["any reward"]
+
+
 def without(prefab):
     return lambda settings: settings["simulation"]["charPrefabMap"]["R"]["list"].remove(prefab)
 
