@@ -8,6 +8,11 @@
 
 namespace engine {
 
+struct ByteRow {
+  static constexpr int kSize = 32;
+  uint8_t bytes[kSize];
+};
+
 class Generator {
  public:
   static constexpr int kWords = 312;
@@ -25,7 +30,7 @@ class Generator {
     if (used_ == kWords) [[unlikely]] {
       refill();
     }
-    return block_[used_++];
+    return block_[kSpare + used_++];
   }
 
   // How many words have been drawn since seeding.
@@ -62,6 +67,26 @@ class Generator {
       exchange(items[next], items[scale(word, first_range)]);
       exchange(items[next + 1], items[scale(word * first_range, second_range)]);
     }
+  }
+
+  // Fisher-Yates with a word for each position, from the last to the second: a tensor's shuffle.
+  template <class T>
+  RULE void shuffle_from_back(Span<T> items) {
+    for (int i = items.size - 1; i > 0; --i) exchange(items[i], items[below(i + 1)]);
+  }
+
+  // The same from the first position on: a Lua table's shuffle.
+  template <class T>
+  RULE void shuffle_from_front(Span<T> items) {
+    for (int i = 0; i + 1 < items.size; ++i) exchange(items[i], items[i + below(items.size - i)]);
+  }
+
+  // Shuffles from the back the first `size` bytes of each row, in turn.
+  RULE void shuffle_rows(Span<ByteRow> rows, int size) {
+#ifndef __CUDA_ARCH__
+    if (shuffle_wide_rows(rows, size)) return;
+#endif
+    for (ByteRow& row : rows) shuffle_from_back(Span<uint8_t>{row.bytes, size});
   }
 
   // Brings `count` random items to the front, and returns them.
@@ -105,10 +130,11 @@ class Generator {
     word ^= (word << 17) & 0x71D67FFFEDA60000ULL;
     word ^= (word << 37) & 0xFFF7EEE000000000ULL;
     word ^= word >> 43;
-    memcpy(&block_[at], &word, sizeof(Lanes));
+    memcpy(&block_[kSpare + at], &word, sizeof(Lanes));
   }
 
   void refill_on_host();
+  bool shuffle_wide_rows(Span<ByteRow> rows, int size);  // False if this processor cannot.
 
   RULE void refill() {
 #ifdef __CUDA_ARCH__
@@ -131,9 +157,12 @@ class Generator {
     return word;
   }
 
-  int used_;
+  // Room before the block for the last words of the one before, so that a row's are adjacent.
+  static constexpr int kSpare = ByteRow::kSize;
+
+  int used_;  // Negative while such words are left.
   int64_t blocks_;
-  uint64_t block_[kWords];
+  uint64_t block_[kSpare + kWords];
   uint64_t state_[kWords + 1];  // The last repeats the first, so that no lane wraps around.
 };
 
