@@ -11,6 +11,8 @@ class FixedRateRegrow : public Component {
   static constexpr const char* kName = "FixedRateRegrow";
 
   explicit FixedRateRegrow(Setup& setup) : live_(setup.state_argument("liveState")) {
+    // With a prefix to its name it has an updater, and so a rate, of its own.
+    if (const std::string name = setup.text("name", kName); name.ends_with(kName)) setup.goes_by(name);
     setup.updater({.states = {setup.state_argument("waitState")},
                    .probability = setup.probability("regrowRate")});
   }
