@@ -75,7 +75,7 @@ class Grid : public World {
         set_facing(id, facing(id) + change.small);
         break;
       case Change::kFace:
-        set_facing(id, change.small);
+        if (facing(id) != change.small) set_facing(id, change.small);
         break;
       case Change::kMove:
         push(id, toward(change.small));
