@@ -10,6 +10,9 @@ namespace engine {
 class StaminaBar : public Component {
  public:
   static constexpr const char* kName = "StaminaBar";
+  struct Vars {
+    int stamina_at;  // Among the avatar's components. Many bars ask for it in every frame.
+  };
 
   explicit StaminaBar(Setup& setup)
       : player_(setup.player_argument("playerIndex")),
@@ -17,7 +20,8 @@ class StaminaBar : public Component {
         hidden_(setup.state_argument("waitState")),
         no_state_(setup.name("A stamina bar has no state for its avatar's stamina")) {
     setup.required("direction");
-    setup.draw_layer(setup.text("layer"));
+    setup.object_id();  // On the map, the order of layers could depend on its random choices.
+    setup.draw_below(setup.text("layer"), "");  // Below nothing is on top.
     std::vector<State> levels;
     for (const State state : setup.states()) {
       const std::string text = setup.state_text(state);
@@ -32,7 +36,14 @@ class StaminaBar : public Component {
     setup.updater({.priority = 100, .task = kTurnBack});
   }
 
-  RULE void post_start(World& world, Piece self) const { on_owner(world, self, true); }
+  RULE void post_start(World& world, Piece self) const {
+    const Piece avatar = world.avatar(player_);
+    const auto stamina = world.need<Stamina>(avatar);
+    if (!stamina) return;
+    int& at = world.vars(this, self).stamina_at;
+    while (world.kind(avatar).components[at] != stamina.rules) ++at;
+    on_owner(world, self, true);
+  }
 
   RULE void on_owner(World& world, Piece self, bool alive) const {
     if (!alive) return world.set_state(self, hidden_);
@@ -55,9 +66,10 @@ class StaminaBar : public Component {
   enum Task : uint8_t { kShow, kTurnBack };
 
   RULE void show(World& world, Piece self) const {
-    const auto stamina = world.need<Stamina>(world.avatar(player_));
-    if (!stamina) return;
-    const double value = stamina.vars->value;
+    const Piece avatar = world.avatar(player_);
+    const Component* stamina = world.kind(avatar).components[world.vars(this, self).stamina_at];
+    if (stamina->key != kKeyOf<Stamina>) return;  // The episode has failed to start.
+    const double value = world.vars(static_cast<const Stamina*>(stamina), avatar).value;
     const int level = static_cast<int>(smaller<double>(value + 0.5, levels_.size));
     // The Lua names the state by the value's first 14 digits, which hides rounding errors.
     if (level == levels_.size || levels_[level] == kNoState ||

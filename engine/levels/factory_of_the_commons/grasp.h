@@ -78,6 +78,7 @@ class AvatarGrasp : public Hand {
       : trigger_(setup.control(setup.text("graspAction"))),
         turn_(setup.control("turn")),
         off_the_map_(setup.name("An avatar reaches past the edge of the map")) {
+    setup.only(kName);
     setup.require_earlier(Avatar::kName);
     if (turn_.index < 0) setup.refuse("needs the control 'turn'");
     const std::string number = std::to_string(setup.avatar().index + 1);
@@ -85,8 +86,8 @@ class AvatarGrasp : public Hand {
     const std::string grasp = "grasp_" + number;  // Never fired, but part of the game.
     hand_ = setup.beam(hand, hand, hand, 1, 0, false);
     setup.beam(grasp, grasp, grasp, 0, 0, false);
-    setup.draw_layer(hand, "overlay");
-    setup.draw_layer(grasp, "overlay");
+    setup.draw_below(hand, "overlay");
+    setup.draw_below(grasp, "overlay");
     setup.paint_shape(hand, setup.required("shape"), setup.required("palette"), true);
     read_layers(setup);
     setup.updater({.priority = 140, .task = kGrasp});

@@ -154,6 +154,7 @@ class Receivable : public Component {
         beside_(Area::disc(setup, 1)),
         mouth_layer_(setup.layer("lowestPhysical")),
         sign_layer_(setup.layer("upperPhysical")) {
+    setup.only(kName);
     setup.require(Graspable::kName);
     setup.require(Fall::kName);
     setup.updater({.priority = 141});
@@ -224,7 +225,8 @@ struct ReceiverDropAnimation : Receivable::Fall {
   }
 
   RULE void update(World& world, Piece self) const {
-    if (advance(world, self)) world.find<Receivable>(self)->land(world, self);
+    if (is_running(world, self) && advance(world, self))
+      world.find<Receivable>(self)->land(world, self);
   }
 };
 

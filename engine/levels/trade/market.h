@@ -76,6 +76,7 @@ class TradeManager : public Component {
         not_trading_(setup.name("A player has no Trading component")),
         traded_(describe_trade(setup)) {
     setup.require_scene();
+    setup.only(kName);
     setup.updater({.priority = 2});
   }
 
@@ -196,7 +197,7 @@ struct Inventory : Component {
 
   // The number of a good that the object's Inventory must hold.
   static int number_of(Setup& setup, const std::string& good) {
-    const auto held = listed_goods(setup.arguments_of(kName).table_or_empty("itemTypes"));
+    const auto held = listed_goods(setup.only(kName).table_or_empty("itemTypes"));
     const auto found = std::find(held.begin(), held.end(), good);
     if (found == held.end()) setup.refuse("names '" + good + "', which the Inventory lacks");
     return static_cast<int>(found - held.begin());
@@ -214,6 +215,7 @@ class Trading : public Component {
       : market_(setup.scene<TradeManager>()),
         reach_(Crowd::reach(setup.required("radius"))),
         cancel_(setup.control("offer_cancel")) {
+    setup.only(kName);
     setup.require(Inventory::kName);
     // Only the controls' ranges limit an offer.
     if (setup.number("maxOfferQuantity") <= 0)

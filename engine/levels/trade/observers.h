@@ -32,7 +32,7 @@ struct InventoryObserver : GoodsObserver {
   static constexpr const char* kName = "InventoryObserver";
 
   explicit InventoryObserver(Setup& setup) : GoodsObserver(setup) {
-    const Value& held = setup.arguments_of(Inventory::kName).table_or_empty("itemTypes");
+    const Value& held = setup.only(Inventory::kName).table_or_empty("itemTypes");
     if (order_.size != std::ssize(listed_goods(held)))
       setup.refuse("must list as many goods as the Inventory holds");
     setup.observe_own("INVENTORY", 0, {order_.size}, Dtype::kInt64);
@@ -63,7 +63,7 @@ class AllOffersObserver : public GoodsObserver {
   static constexpr const char* kName = "AllOffersObserver";
 
   explicit AllOffersObserver(Setup& setup) : GoodsObserver(setup) {
-    const Value& given = setup.arguments_of(Trading::kName).at("radius");
+    const Value& given = setup.only(Trading::kName).at("radius");
     check_limit(Crowd::reach(given), limit::kRadius, "cells in the radius of a trade");
     const double radius = given.number();
     const int rows = static_cast<int>(std::ceil(std::numbers::pi * radius * radius));

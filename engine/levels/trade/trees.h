@@ -87,6 +87,7 @@ class Harvestable : public Component {
         no_fruit_(setup.name("A player harvests a tree that has no kind of fruit")),
         not_held_(setup.name("An Inventory has no place for")),
         too_few_(setup.name("A harvest takes away more than a player has of")) {
+    setup.only(kName);
     setup.require(FruitType::kName);
     setup.updater({.priority = 2});
   }
