@@ -49,6 +49,8 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
     """
 
     _has_frame_skip = True
+    _resumes = False
+    """Whether `state_dict` holds the episodes in progress."""
     _batch: Streams
 
     def _check_kwargs(self, kwargs: dict[str, Any]) -> None:
@@ -122,6 +124,11 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         size = self._batch.size
         self._batch.reseed([seed] * size if static else seed_chain(seed, size))
         self._seeding = (seed, static)
+
+    def _note_seeding(self, seeded: bool) -> None:
+        seeds = self.seeds
+        self._batch.seeded = seeded
+        self._seeding = (seeds[0], len(set(seeds)) == 1) if seeded else None
 
     def state_dict(self, **module_options: Any) -> Any:
         """Warns, in an env that cannot resume, that its episodes are not in the result."""

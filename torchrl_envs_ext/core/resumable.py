@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +18,8 @@ from torchrl_envs_ext.protocol import Episodes
 
 class ResumableEnv(SimulatorEnv):
     """A `SimulatorEnv` with an exact `state_dict`, for simulators with numeric actions."""
+
+    _resumes = True
 
     def _state_identity(self) -> dict[str, Any]:
         """Plain values that must be equal in the env that loads a state."""
@@ -127,7 +128,7 @@ class ResumableEnv(SimulatorEnv):
         return self._play_back(rows, bool(state_dict["seeded"]))
 
     def _play_back(self, rows: Sequence[SavedRow], seeded: bool) -> Iterator[TensorDict]:
-        self._restore([dataclasses.replace(row, actions={}, outcome=(0, 0)) for row in rows])
+        self._restore([SavedRow(row.upcoming, row.episode, row.options) for row in rows])
         self._note_seeding(seeded)
         yield self.observe()
         for step in range(max(row.steps for row in rows)):
@@ -154,8 +155,3 @@ class ResumableEnv(SimulatorEnv):
                     "The saved actions lead to another ending here than they did when saved. "
                     "Load the state with the simulator that saved it."
                 )
-
-    def _note_seeding(self, seeded: bool) -> None:
-        seeds = self.seeds
-        self._batch.seeded = seeded
-        self._seeding = (seeds[0], len(set(seeds)) == 1) if seeded else None

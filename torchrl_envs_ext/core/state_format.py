@@ -29,6 +29,8 @@ class SavedRow:
     """The first axis is time."""
     outcome: tuple[int, int] = (0, 0)
     """The frame count and `Ending` that the actions lead to."""
+    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Plain values that the env keeps beside the simulator."""
 
     @property
     def steps(self) -> int:
@@ -66,29 +68,41 @@ def _checksum(rows: str, actions: torch.Tensor) -> torch.Tensor:
 def pack(
     rows: Sequence[SavedRow], identity: Mapping[str, Any], recipe: Mapping[str, Any], seeded: bool
 ) -> collections.OrderedDict[str, Any]:
-    # Text, since TorchRL's collectors turn what they can into tensors, and seeds have no limit.
-    text = json.dumps(
-        [
-            {
-                "upcoming": dataclasses.astuple(row.upcoming),
-                "episode": row.episode and dataclasses.astuple(row.episode),
-                "options": plain(row.options),
-                "steps": row.steps,
-                "outcome": row.outcome,
-            }
-            for row in rows
-        ]
-    )
+    entries = [
+        {
+            "upcoming": dataclasses.astuple(row.upcoming),
+            "episode": row.episode and dataclasses.astuple(row.episode),
+            "options": plain(row.options),
+            "steps": row.steps,
+            "outcome": row.outcome,
+            **({"notes": plain(row.notes)} if row.notes else {}),
+        }
+        for row in rows
+    ]
     block = b"".join(row.actions[key].tobytes() for row in rows for key in sorted(row.actions))
-    actions = torch.from_numpy(np.frombuffer(block, np.uint8).copy())
+    return seal(entries, "actions", block, identity, recipe, seeded)
+
+
+def seal(
+    rows: Any,
+    block_name: str,
+    block: bytes,
+    identity: Mapping[str, Any],
+    recipe: Mapping[str, Any],
+    seeded: bool,
+) -> collections.OrderedDict[str, Any]:
+    """Returns a state that holds plain `rows` and a block of bytes, under one checksum."""
+    # Text, since TorchRL's collectors turn what they can into tensors, and seeds have no limit.
+    text = json.dumps(rows)
+    tensor = torch.from_numpy(np.frombuffer(block, np.uint8).copy())
     return collections.OrderedDict(
         version=VERSION,
         identity=plain(identity),
         recipe=plain(recipe),
         seeded=seeded,
         rows=text,
-        actions=actions,
-        checksum=_checksum(text, actions),
+        **{block_name: tensor},
+        checksum=_checksum(text, tensor),
     )
 
 
@@ -116,20 +130,27 @@ def _check_identity(saved: Mapping[str, Any], own: Mapping[str, Any]) -> None:
         )
 
 
-def unpack(state: Any, identity: Mapping[str, Any], fields: Mapping[Key, Field]) -> list[SavedRow]:
-    """Returns the rows of a state, if it is whole and comes from an env like this one."""
+def unseal(state: Any, block_name: str, identity: Mapping[str, Any]) -> tuple[Any, bytes]:
+    """Returns a state's rows and block, if it is whole and comes from an env like this one."""
     check_version(state, "the state_dict() of an env", VERSION)
-    kinds = {"identity": Mapping, "rows": str, "actions": torch.Tensor, "checksum": torch.Tensor}
+    if isinstance(state.get("identity"), Mapping):  # Another kind of env has another block.
+        _check_identity(plain(state["identity"]), plain(identity))
+    kinds = {"identity": Mapping, "rows": str, block_name: torch.Tensor, "checksum": torch.Tensor}
     for name, kind in {**kinds, "seeded": object}.items():
         if name not in state or not isinstance(state[name], kind):
             raise ValueError(f"The state is damaged: {name!r} is missing or has the wrong type.")
-    if state["actions"].dtype != torch.uint8:
-        raise ValueError("The state is damaged: 'actions' has the wrong dtype.")
-    _check_identity(plain(state["identity"]), plain(identity))
-    if state["checksum"].tolist() != _checksum(state["rows"], state["actions"]).tolist():
+    if state[block_name].dtype != torch.uint8:
+        raise ValueError(f"The state is damaged: {block_name!r} has the wrong dtype.")
+    if state["checksum"].tolist() != _checksum(state["rows"], state[block_name]).tolist():
         raise ValueError("The state is damaged: its checksum does not match.")
-    block, offset, rows = state["actions"].numpy(force=True).tobytes(), 0, []
-    for entry in json.loads(state["rows"]):
+    return json.loads(state["rows"]), state[block_name].numpy(force=True).tobytes()
+
+
+def unpack(state: Any, identity: Mapping[str, Any], fields: Mapping[Key, Field]) -> list[SavedRow]:
+    """Returns the rows that `pack` was given, after the checks of `unseal`."""
+    entries, block = unseal(state, "actions", identity)
+    offset, rows = 0, []
+    for entry in entries:
         actions = {}
         for key in sorted(fields):
             shape = (entry["steps"], *fields[key].shape)
@@ -140,7 +161,8 @@ def unpack(state: Any, identity: Mapping[str, Any], fields: Mapping[Key, Field])
                 array[...] = np.frombuffer(piece, array.dtype).reshape(shape)
         episode = entry["episode"] and Episode(*entry["episode"])
         upcoming, outcome = Episode(*entry["upcoming"]), tuple(entry["outcome"])
-        rows.append(SavedRow(upcoming, episode, entry["options"], actions, outcome))
+        notes = entry.get("notes", {})
+        rows.append(SavedRow(upcoming, episode, entry["options"], actions, outcome, notes))
     if offset != len(block):
         raise ValueError("The state's actions have another shape or dtype than this env's.")
     return rows
