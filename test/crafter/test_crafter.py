@@ -20,7 +20,7 @@ from torchrl_envs_ext.crafter.painter import Painter
 small = functools.partial(CrafterEnv, area=16, seed=0)
 
 
-@pytest.mark.parametrize("check", testing.CHECKS)
+@pytest.mark.parametrize("check", [*testing.CHECKS, *testing.OPTION_CHECKS])
 def test_conforms(check):
     def make(**kwargs):
         # Starting a worker costs a second, so only two checks do.
@@ -33,7 +33,14 @@ def test_conforms(check):
 
 
 @pytest.mark.oldest
-@pytest.mark.parametrize("options", [{}, {"size": 84, "grayscale": True, "goals": "oracle"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"size": 84, "grayscale": True, "goals": "oracle"},
+        {"semantic": True, "position": True, "transition_captioner": lambda *_: "wait"},
+    ],
+)
 def test_specs(options):
     testing.check_specs(functools.partial(small, num_workers=0, **options))
 
@@ -42,7 +49,7 @@ def test_specs(options):
     "seed", [0, *(pytest.param(n, marks=pytest.mark.sweep) for n in range(1, 12))]
 )
 def test_plays_and_draws_as_stock_through_a_night(closing, seed):
-    env = closing(CrafterEnv(seed=seed))
+    env = closing(CrafterEnv(seed=seed, semantic=True, position=True))
     data = env.reset()
     stock = Stock(seed=env.episode_seed)
     assert np.array_equal(data["pixels"], stock.reset())
@@ -58,6 +65,8 @@ def test_plays_and_draws_as_stock_through_a_night(closing, seed):
         counts = [info["achievements"][k] for k in env.achievement_names]
         assert data["achievements"].tolist() == counts
         assert data["done"] == done
+        assert np.array_equal(data["semantic"], info["semantic"])
+        assert np.array_equal(data["position"], info["player_pos"])
         seen.add((stock._world.daylight < 0.5, stock._player.sleeping))
         if done:
             break
@@ -104,6 +113,18 @@ def test_every_sprite_is_stock_at_any_size_and_hour(height, width, view):
         picture = painter.paint(game._look())
         world.random = np.random.default_rng([0, env._step])
         assert np.array_equal(picture, env.render()), env._step
+
+
+def test_the_map_and_position_are_optional_and_named(closing):
+    plain = {"pixels", "inventory", "achievements", "game_reward"}
+    assert set(closing(small()).observation_spec.keys()) == plain
+    env = closing(small(area=(16, 20), semantic=True, position=True))
+    assert set(env.observation_spec.keys()) == {*plain, "semantic", "position"}
+    env.reset()
+    face(env._env, "diamond")
+    data = act(env, "noop")
+    assert data["semantic"].shape == (16, 20) and data["position"].tolist() == [8, 10]
+    assert [env.semantic_names[i] for i in data["semantic"][8, 10:12]] == ["player", "diamond"]
 
 
 def test_rendering_and_size_change_nothing(closing):
@@ -239,6 +260,8 @@ def test_wrapper_refusals():
         CrafterWrapper(game, length=3)
     with pytest.raises(ValueError, match="cannot be batched"):
         CrafterWrapper(game, num_envs=2)
+    with pytest.warns(UserWarning, match="will not repeat"):
+        CrafterWrapper(crafter.Env(seed="one")).close()
 
 
 @pytest.mark.parametrize(
@@ -254,6 +277,16 @@ def test_wrapper_refusals():
         ({"reward": "goals"}, "Did you mean 'goal'"),
         ({"reward": "goal"}, "needs goals"),
         ({"recorder": "runs"}, r"CrafterRecorder\(directory\)"),
+        ({"size": 10**5}, "size must be at most 4,096"),
+        ({"area": 10**5}, "area must be at most 1,024"),
+        ({"view": 1000, "size": 2000}, "view must be at most 256"),
+        ({"frame_stack": 10**6}, "at most 1,024"),
+        ({"num_envs": 10**6}, "num_envs must be at most 4,096"),
+        ({"num_envs": 64, "size": 4096}, r"3\.0 GiB, and the limit is 2 GiB"),
+        *(
+            ({flag: "no"}, f"{flag} must be True or False")
+            for flag in ("grayscale", "captions", "semantic", "position", "subgoals")
+        ),
         ({"greyscale": True}, "greyscale"),
     ],
 )

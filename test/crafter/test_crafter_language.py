@@ -221,6 +221,93 @@ def test_own_similarity_and_threshold(closing, threshold, paid):
     assert chop(env)["reward"] == paid
 
 
+def test_a_state_captioner_replaces_the_caption(closing):
+    asked, moments = [], []
+
+    def captioner(now):
+        moments.append(now)
+        return f"wood {now.inventory['wood']}"
+
+    env = closing(
+        small(
+            state_captioner=captioner,
+            captioner_size=(45, 54),
+            goals=lambda c: asked.append(c) or [],
+        )
+    )
+    meadow(env)
+    first = env.render((45, 54))
+    data = chop(env)
+    assert data["caption"] == "wood 1" and asked == ["wood 0", "wood 1"]
+    assert data["caption_tokens"][:3].tolist() == [*tokens.by_word("wood 1"), 0]
+    assert not {"semantic", "position", "picture", "last_action"} & set(data.keys())
+    start, now = moments
+    assert (start.action, now.action, now.position, now.faces) == (None, "do", (8, 8), "grass")
+    assert np.array_equal(start.pixels, first) and np.array_equal(now.pixels, env.render((45, 54)))
+    assert np.array_equal(now.semantic, env._env._sem_view())
+    assert now.caption() == "You see grass. You face grass. You have 1 wood."
+
+
+def test_a_transition_captioner_decides_what_was_done(closing):
+    def captioner(before, after):
+        return ["go west", " "] if after.position[0] < before.position[0] else ""
+
+    wishes = ["collect wood", "go west"]
+    env = closing(small(transition_captioner=captioner, goals=lambda _: wishes))
+    meadow(env)
+    assert env.observe()["transition_caption"] == ""
+    data = chop(env)
+    assert data["success"] and data["reward"] == 0
+    data = act(env, "move_left")
+    assert (data["reward"], data["transition_caption"], data["goals"]) == (1, "go west", wishes[0])
+
+
+def test_captioners_get_each_rows_frames_from_a_worker(closing):
+    pairs = []
+
+    def captioner(before, after):
+        pairs.append((before.pixels, after.pixels))
+        return after.action
+
+    env = closing(small(transition_captioner=captioner, length=2, num_envs=2, num_workers=1))
+    data = env.rollout(3, break_when_any_done=False).permute(1, 0).reshape(-1)
+    for step, (before, after) in zip(data.unbind(0), pairs, strict=True):
+        assert np.array_equal(step["pixels"], before)
+        assert np.array_equal(step["next", "pixels"], after)
+        assert step["next", "transition_caption"] == env.action_names[step["action"]]
+
+
+@pytest.mark.parametrize("name", ["state_captioner", "transition_captioner"])
+def test_a_captioner_must_return_text(closing, name):
+    with pytest.raises(TypeError, match=f"{name} must return a string"):
+        closing(small(**{name: lambda *_: None})).rollout(1)
+
+
+@pytest.mark.parametrize("pay_attempts", [False, True])
+def test_attempts_pay_only_if_asked_and_once(closing, pay_attempts):
+    env = closing(small(goals=lambda _: ACHIEVEMENTS, pay_attempts=pay_attempts))
+    game = meadow(env)
+    for material, action, goal in [
+        ("diamond", "do", "collect diamond"),
+        ("diamond", "do", None),
+        ("sand", "do", None),
+        ("sand", "make_iron_sword", "make iron sword"),
+        ("sand", "place_table", "place table"),
+        ("sand", "move_down", None),
+        ("cow", "do", "eat cow"),
+        ("sand", "sleep", "wake up"),
+        ("sand", "place_stone", None),  # Asleep.
+    ]:
+        position = face(game, material.replace("cow", "grass"), energy=3)
+        if material == "cow":
+            game._world.add(objects.Cow(game._world, position))
+        data = act(env, action)
+        paid = set(data["previous_goals"].split(", ")) - set(data["goals"].split(", "))
+        assert paid == ({goal} if goal and pay_attempts else set()), action
+        assert data["reward"] == len(paid) and not data["success"]
+        assert "just did" not in data["caption"]
+
+
 def test_embeddings_accept_a_paraphrase_and_no_other_action(closing):
     wishes = ["gather wood", "drink some water", "make a wooden pickaxe", "make stone pickaxe"]
     env = closing(small(goals=lambda _: wishes, similarity="embeddings"))
@@ -262,6 +349,12 @@ def test_missing_embeddings_extra(monkeypatch, tmp_path):
         ({"similarity": "embeddings"}, "needs goals"),
         ({"goals": "oracle", "similarity": "embedding"}, "Did you mean 'embeddings'"),
         ({"goals": "oracle", "embedding_model": "x"}, "needs similarity='embeddings'"),
+        ({"goals": "oracle", "threshold": 0.5}, "no effect on exact matches"),
+        ({"captions": True, "max_seq_len": 10**9}, "at most 65,536"),
+        ({"captions": True, "pay_attempts": True}, "pay_attempts needs goals"),
+        ({"goals": "oracle", "pay_attempts": "no"}, "True or False"),
+        ({"state_captioner": "clip"}, "must be a function"),
+        ({"captions": True, "captioner_size": 128}, "captioner_size needs"),
         ({"goals": "oracle", "threshold": 0}, "above 0"),
         ({"goals": "oracle", "threshold": float("nan")}, "finite"),
     ],

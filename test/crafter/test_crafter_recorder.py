@@ -1,6 +1,9 @@
+import contextlib
 import functools
 import json
 import math
+import resource
+import signal
 
 import crafter
 import imageio_ffmpeg
@@ -10,6 +13,7 @@ import torch
 from crafter_scenes import act, always, face
 from paths import FIXTURES
 from PIL import Image
+from torchrl.record import CSVLogger
 
 from torchrl_envs_ext import CrafterEnv, CrafterRecorder, crafter_score
 
@@ -76,6 +80,72 @@ def test_workers_and_runs_share_a_directory(closing, tmp_path):
     assert len(names) == 12 and names == {path.stem for path in tmp_path.glob("*.npz")}
 
 
+def logged(logger, name):
+    """Returns the steps and values in a `CSVLogger`'s file."""
+    path = f"{logger.experiment.log_dir}/scalars/crafter/{name}.csv"
+    return np.loadtxt(path, delimiter=",", ndmin=2).tolist()
+
+
+def test_a_logger_gets_each_episode_and_the_score_across_runs(closing, tmp_path):
+    logger = CSVLogger("run", str(tmp_path))
+    recorder = CrafterRecorder(tmp_path, logger=logger, log_videos=True, video_size=(18, 27))
+    env = closing(small(recorder=recorder, length=2))
+    env.reset()
+    face(env._env, "tree")
+    act(env, "do")
+    act(env, "noop")
+    video = torch.load(tmp_path / "run/videos/crafter/video_2.pt")
+    assert video.shape == (1, 3, 3, 18, 27)
+    assert torch.equal(video[0, -1].permute(1, 2, 0), env.render((18, 27)))
+
+    recorder = CrafterRecorder(tmp_path, logger=logger)
+    env = closing(small(recorder=recorder, length=3, num_envs=3, num_workers=1))
+    env.rollout(5, always("noop"), break_when_any_done=False)
+    assert logged(logger, "length") == [[2, 2], [5, 3], [8, 3], [11, 3]]
+    assert logged(logger, "reward") == [[2, 1], [5, 0], [8, 0], [11, 0]]
+    assert logged(logger, "achievement_collect_wood") == logged(logger, "reward")
+    assert logged(logger, "success_rate_collect_wood")[1::2] == [[5, 50], [11, 25]]
+    assert logged(logger, "score")[-1] == [11, pytest.approx(recorder.score())]
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """Stands for a full disk."""
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+def test_a_failed_line_raises_and_harms_no_other(closing, tmp_path):
+    recorder, path = CrafterRecorder(tmp_path), tmp_path / "stats.jsonl"
+    env = closing(small(recorder=recorder, length=1))
+    env.rollout(1)
+    before = path.read_bytes()
+    with pytest.raises(OSError, match=r"stats\.jsonl"), files_limited_to(len(before) + 100):
+        env.rollout(1)
+    assert path.read_bytes() == before
+    path.write_bytes(before.strip())  # As an editor may leave it.
+    env.rollout(1)
+    assert len(recorder.stats()) == 2
+
+
+def test_a_failed_file_leaves_no_part_and_keeps_the_statistics(closing, tmp_path):
+    recorder = CrafterRecorder(tmp_path, episodes=True)
+    env = closing(small(recorder=recorder, length=1))
+    env.reset()
+    with pytest.raises(OSError, match="too large"), files_limited_to(1000):
+        act(env, "noop")
+    assert [path.name for path in tmp_path.iterdir()] == ["stats.jsonl"]
+    env.rollout(1)
+    _, second = recorder.stats()
+    assert len(recorder.load_episode(second["name"])["pixels"]) == 2
+
+
 def test_reads_the_statistics_of_crafters_own_recorder(tmp_path):
     game = crafter.recorder.StatsRecorder(crafter.Env(area=(9, 9), length=1, seed=0), tmp_path)
     game.reset()
@@ -111,8 +181,16 @@ def test_refuses_other_versions_and_broken_lines(tmp_path):
 
 
 def test_bad_settings_fail_before_any_episode(tmp_path):
-    with pytest.raises(ValueError, match="video format"):
-        CrafterRecorder(tmp_path, video="avi")
+    for options, message in [
+        ({"video": "avi"}, "video format"),
+        ({"episodes": "no"}, "True or False"),
+        ({"video_size": 64}, "no effect without video"),
+        ({"video": "gif", "video_size": 10**5}, "at most 4,096"),
+        ({"log_videos": True}, "needs a logger"),
+        ({"logger": "wandb"}, "must be a TorchRL logger"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            CrafterRecorder(tmp_path, **options)
     with pytest.raises(ValueError, match="video_size must be at least 18"):
         small(recorder=CrafterRecorder(tmp_path, video="gif", video_size=8))
     (tmp_path / "file").touch()

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from crafter import constants
 
+from torchrl_envs_ext.crafter import internal
 from torchrl_envs_ext.crafter.game import Cell
-from torchrl_envs_ext.protocol import Field
+from torchrl_envs_ext.protocol import Arrays, Field
 
 _CREATURES = {
     "cow": "cow",
@@ -23,8 +24,6 @@ THINGS = tuple(sorted({*constants.materials, *_CREATURES.values()}))
 _NEEDS = {"health": "hurt", "food": "hungry", "drink": "thirsty", "energy": "tired"}
 _FELT_UP_TO = 4
 
-SCENE = ("scene",)
-"""Carries what the pixels show from a simulator to its env; users never see it."""
 SCENE_FIELD = Field((len(THINGS) + 1,), np.uint8)
 _SEEN, _FACED = 1, 2
 
@@ -42,7 +41,7 @@ def phrase(name: str) -> str:
     return name.replace("_", " ")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Scene:
     """The player's situation after a step."""
 
@@ -53,7 +52,9 @@ class Scene:
     achievements: Mapping[str, int]
 
     @classmethod
-    def decode(cls, marks: list[int], inventory: list[int], achievements: list[int]) -> Scene:
+    def read(cls, arrays: Arrays, row: int) -> Scene:
+        keys = (internal.SCENE, ("inventory",), ("achievements",))
+        marks, inventory, achievements = (arrays[key][row].tolist() for key in keys)
         things = dict(zip(THINGS, marks[:-1], strict=True))
         return cls(
             [thing for thing, mark in things.items() if mark],
@@ -63,7 +64,8 @@ class Scene:
             dict(zip(constants.achievements, achievements, strict=True)),
         )
 
-    def caption(self, did: Sequence[str]) -> str:
+    def caption(self, did: Sequence[str] = ()) -> str:
+        """Returns the built-in caption."""
         held = [f"{n} {phrase(k)}" for k, n in self.inventory.items() if n and k not in _NEEDS]
         states = [word for need, word in _NEEDS.items() if self.inventory[need] <= _FELT_UP_TO]
         sentences = {

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -155,6 +156,17 @@ class CrafterGame:
             self._seed,
             self.env._step,
         )
+
+    def checksum(self) -> int:
+        """Sums up the land, where the creatures are, and the inventory."""
+        world, held = self.env._world, repr([*map(int, self.player.inventory.values())])
+        return zlib.crc32(world._obj_map, zlib.crc32(world._mat_map, zlib.crc32(held.encode())))
+
+    def semantic_names(self) -> tuple[str, ...]:
+        """Returns what each value of Crafter's semantic map stands for."""
+        view = self.env._sem_view
+        creatures = (kind.__name__.lower() for kind in view._obj_ids)
+        return (*(material or "nothing" for material in view._mat_ids), *creatures)
 
     def faced(self) -> Cell:
         """Returns the cell in front of the player."""

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import math
+import copy
 import os
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +11,13 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.crafter import settings
+from torchrl_envs_ext.crafter.scoreboard import Scoreboard
+from torchrl_envs_ext.crafter.stats import STATS, check_version, counts, crafter_score, parse
 from torchrl_envs_ext.video import check_video_path
 
 __all__ = ["CrafterRecorder", "crafter_score"]
 
-VERSION = 1
-STATS = "stats.jsonl"
-ACHIEVEMENT = "achievement_"
-
-
-def crafter_score(success_rates: Mapping[str, float] | Iterable[float]) -> float:
-    """Returns the Crafter score, in percent, of success rates in percent.
-
-    It is the geometric mean of 1 + rate over the achievements, minus 1.
-    """
-    given = success_rates.values() if isinstance(success_rates, Mapping) else success_rates
-    rates = [float(rate) for rate in given]
-    if not rates or not all(0 <= rate <= 100 for rate in rates):
-        raise ValueError(f"Expected one rate from 0 to 100 for each achievement, got {rates}.")
-    return math.expm1(math.fsum(map(math.log1p, rates)) / len(rates))
-
-
-def _check_version(version: object, where: object) -> None:
-    if version != VERSION:
-        raise ValueError(
-            f"{where} has format version {version!r}, but this release reads version {VERSION}. "
-            "Read it with the release of torchrl_envs_ext that wrote it."
-        )
+_VIDEO_SIZE = 288
 
 
 class CrafterRecorder:
@@ -52,6 +30,8 @@ class CrafterRecorder:
         video: "mp4" (or True; needs the `video` extra) or "gif", for a video an episode.
         episodes: Whether to save each episode's pictures and actions as an .npz file.
         video_size: The side, or the (height, width), of the video.
+        logger: A TorchRL logger, which gets each episode's statistics and the score so far.
+        log_videos: Whether the logger gets a video of each episode too.
     """
 
     def __init__(
@@ -60,22 +40,41 @@ class CrafterRecorder:
         *,
         video: bool | str = False,
         episodes: bool = False,
-        video_size: settings.Size = 288,
+        video_size: settings.Size = _VIDEO_SIZE,
+        logger: Any = None,
+        log_videos: bool = False,
     ) -> None:
         self.directory = Path(directory).expanduser().resolve()
-        if video is True:
-            video = "mp4"
-        self.video = _checks.one_of("video format", video, ("gif", "mp4")) if video else None
-        self.episodes = episodes
-        self.video_size = settings.pair("video_size", video_size)
+        self.video: str | None = None
+        if isinstance(video, str):
+            self.video = _checks.one_of("video format", video, ("gif", "mp4"))
+        elif _checks.flag("video", video):
+            self.video = "mp4"
+        self.episodes = _checks.flag("episodes", episodes)
+        self.video_size = settings.pair("video_size", video_size, maximum=settings.MOST_PIXELS)
+        self.log_videos = _checks.flag("log_videos", log_videos)
+        if logger is not None and not callable(getattr(logger, "log_scalar", None)):
+            raise TypeError(f"logger must be a TorchRL logger, such as CSVLogger, got {logger!r}.")
+        if self.log_videos and logger is None:
+            raise ValueError("log_videos needs a logger. For files, pass video='gif' or 'mp4'.")
+        if self.video_size != (_VIDEO_SIZE, _VIDEO_SIZE) and not (self.video or self.log_videos):
+            raise ValueError("video_size has no effect without video or log_videos.")
+        self.logger = logger
+        self._scoreboard: Scoreboard | None = None
 
-    def _prepare(self, view: tuple[int, int]) -> None:
-        """Fails now, and not at the end of the first episode."""
-        if self.video:
+    def _prepare(self, view: tuple[int, int]) -> CrafterRecorder:
+        """Fails now, not at the first episode's end. Returns a copy that workers can be sent."""
+        if self.video or self.log_videos:
             settings.picture_size("video_size", self.video_size, view)
+        if self.video:
             check_video_path(self.directory / f"episode.{self.video}")
         self.directory.mkdir(parents=True, exist_ok=True)
         (self.directory / STATS).open("ab").close()
+        if self.logger is not None and self._scoreboard is None:
+            self._scoreboard = Scoreboard(self.logger, self.stats())
+        writer = copy.copy(self)
+        writer.logger = writer._scoreboard = None
+        return writer
 
     def stats(self, budget: int | None = None) -> list[dict[str, Any]]:
         """Returns the episodes' statistics, in the order in which they ended.
@@ -89,7 +88,7 @@ class CrafterRecorder:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
                 if line.strip():
-                    episode = _parse(line, f"{path}, line {number},")
+                    episode = parse(line, f"{path}, line {number},")
                     frames += episode["length"]
                     if budget is not None and frames > budget:
                         break
@@ -102,9 +101,9 @@ class CrafterRecorder:
         if not episodes:
             within = "" if budget is None else f" within {budget} frames"
             raise ValueError(f"No episode has ended{within} in {self.directory / STATS}.")
-        keys = sorted({k for episode in episodes for k in episode if k.startswith(ACHIEVEMENT)})
-        counts = {key: sum(episode.get(key, 0) > 0 for episode in episodes) for key in keys}
-        return {k.removeprefix(ACHIEVEMENT): 100 * n / len(episodes) for k, n in counts.items()}
+        done = [counts(episode) for episode in episodes]
+        names = sorted({name for each in done for name in each})
+        return {k: 100 * sum(each.get(k, 0) > 0 for each in done) / len(done) for k in names}
 
     def score(self, budget: int | None = None) -> float:
         """Returns the Crafter score in percent. The benchmark's budget is 1_000_000."""
@@ -115,19 +114,5 @@ class CrafterRecorder:
         path = self.directory / f"{name.removesuffix('.npz')}.npz"
         with np.load(path) as file:
             arrays = dict(file)
-        _check_version(np.asarray(arrays.pop("version", None)).tolist(), path)
+        check_version(np.asarray(arrays.pop("version", None)).tolist(), path)
         return arrays
-
-
-def _parse(line: str, where: str) -> dict[str, Any]:
-    try:
-        episode = json.loads(line)
-    except ValueError:
-        episode = None
-    if isinstance(episode, dict):
-        # Crafter's own recorder writes the same keys, and no version.
-        _check_version(episode.get("version", VERSION), where)
-        counts = [value for key, value in episode.items() if key.startswith(ACHIEVEMENT)]
-        if counts and all(isinstance(n, int) for n in (episode.get("length"), *counts)):
-            return episode
-    raise ValueError(f"{where} does not hold an episode's statistics. Mend or delete the line.")

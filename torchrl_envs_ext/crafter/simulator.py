@@ -10,7 +10,8 @@ import numpy as np
 from crafter import constants
 from PIL import Image
 
-from torchrl_envs_ext.crafter import captions
+from torchrl_envs_ext.crafter import captions, internal
+from torchrl_envs_ext.crafter.attempts import attempted
 from torchrl_envs_ext.crafter.game import CrafterGame, Frame
 from torchrl_envs_ext.crafter.painter import Painter
 from torchrl_envs_ext.crafter.recorder import CrafterRecorder
@@ -28,7 +29,9 @@ class Options:
     max_frames: int | None
     recorder: CrafterRecorder | None
     language: Mapping[Key, Field]
-    """Arrays that the env fills; if there are any, the simulator describes the scene."""
+    """The env fills these arrays, but for the internal ones."""
+    semantic: bool
+    position: bool
 
 
 class CrafterSimulator(Simulator):
@@ -47,22 +50,35 @@ class CrafterSimulator(Simulator):
             ("inventory",): Field((len(most),), np.int64, 0, most),
             ("achievements",): Field((len(constants.achievements),), np.int64, 0, 2**31 - 1),
             ("game_reward",): Field((), np.float32),
+            internal.CHECKSUM: Field((), np.int64),
             **options.language,
         }
+        area, names = tuple(map(int, self.env._world.area)), self._game.semantic_names()
+        if options.semantic:
+            observations["semantic",] = Field(area, np.uint8, 0, len(names) - 1)
+        if options.position:
+            observations["position",] = Field((2,), np.int64, 0, [side - 1 for side in area])
         actions: dict[Key, Field] = {
             ("action",): Field((), np.int64, choices=len(constants.actions))
         }
-        return Layout(observations, actions, {("reward",): Field((), np.float32)})
+        info = {"semantic_names": names, "area": area}
+        return Layout(observations, actions, {("reward",): Field((), np.float32)}, info)
 
     def reset(self, episode: Episode, **options: Any) -> None:
+        """`replayed` is the number of frames that a loaded state will play again."""
         self._game.reset(episode.seed)
-        self._fresh, self._game_reward = True, 0.0
+        self._fresh, self._game_reward, self._action = True, 0.0, -1
+        self._replayed = options.get("replayed", 0)
+        self._attempts = dict.fromkeys(constants.achievements, 0)
         if self._options.recorder is not None:
             self._recording = Recording(self._options.recorder, self._paint, self._options.size)
             self._recording.add(self._game, 0, 0.0)
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
-        action = int(actions["action",])
+        action = self._action = int(actions["action",])
+        counting = internal.ATTEMPTS in self._options.language
+        if counting and (aim := attempted(self._game, constants.actions[action])):
+            self._attempts[aim] += 1
         reward, ending = self._game.step(action)
         rewards["reward",][...] += reward
         self._game_reward += reward
@@ -70,7 +86,7 @@ class CrafterSimulator(Simulator):
             ending = Ending(ending | Ending.TRUNCATED)  # The recorder must know of it too.
         if self._recording is not None:
             self._recording.add(self._game, action, reward)
-            if ending:
+            if ending and self._game.frame.step > self._replayed:
                 self._recording.save(ending)
         return ending
 
@@ -83,9 +99,24 @@ class CrafterSimulator(Simulator):
         out["inventory",][:] = list(player.inventory.values())
         out["achievements",][:] = list(player.achievements.values())
         out["game_reward",][...] = self._game_reward
+        out[internal.CHECKSUM][...] = self._game.checksum()
+        if self._options.semantic:
+            out["semantic",][:] = self.env._sem_view()
+        if self._options.position:
+            out["position",][:] = player.pos
         if self._options.language:
-            out[captions.SCENE][:] = captions.encode(frame.cells, self._game.faced(), frame.asleep)
+            self._describe(out)
         self._fresh, self._game_reward = False, 0.0
+
+    def _describe(self, out: Arrays) -> None:
+        frame = self._game.frame
+        out[internal.SCENE][:] = captions.encode(frame.cells, self._game.faced(), frame.asleep)
+        if internal.ATTEMPTS in out:
+            out[internal.ATTEMPTS][:] = list(self._attempts.values())
+        if internal.PICTURE in out:
+            height, width, _ = out[internal.PICTURE].shape
+            out[internal.PICTURE][:] = self._paint(frame, (height, width))
+            out[internal.LAST_ACTION][...] = self._action
 
     def _push(self, stack: np.ndarray, picture: np.ndarray) -> None:
         channels = picture.shape[-1]
@@ -105,3 +136,11 @@ class CrafterSimulator(Simulator):
 
     def render(self, size: tuple[int, int]) -> np.ndarray:
         return self._paint(self._game.frame, size)
+
+    def recorded_stats(self) -> dict[str, Any]:
+        assert self._recording is not None
+        return self._recording.stats
+
+    def recorded_clip(self) -> np.ndarray:
+        assert self._recording is not None
+        return self._recording.clip()
