@@ -12,50 +12,18 @@ import pytest
 import torch
 from tensordict import TensorDict
 from torchrl.collectors import Collector
-from torchrl.envs import StepCounter, TransformedEnv, check_env_specs
+from torchrl.envs import SerialEnv, StepCounter, TransformedEnv, check_env_specs
 
 from torchrl_envs_ext import BraxEnv, BraxWrapper, testing
 from torchrl_envs_ext.core.streams import seed_chain
 
 envs = pytest.importorskip("brax.envs")
+Fuse = pytest.importorskip("brax_envs").Fuse
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Brax System")
 MODES = ["normal", "fast", "envpool", "disabled"]
-
-
-class Fuse(envs.Env):
-    """Observes a random label and its age, pays its age, and ends on a positive action."""
-
-    observation_size, action_size, backend = 2, 1, "none"
-
-    def reset(self, rng):
-        obs = jnp.array([jax.random.uniform(rng), 0.0])
-        info = {"rng": rng, "key": jax.random.wrap_key_data(rng), "old": False}
-        return envs.State(None, obs, 0.0, 0, {"push": 0.0}, info)
-
-    def step(self, state, action):
-        obs = state.obs.at[1].add(1)
-        state.metrics.update(push=action[0])
-        state.info.update(old=obs[1] > 1)
-        return state.replace(obs=obs, reward=obs[1], done=action[0] > 0)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _compile_quickly():
-    flag = "jax_disable_most_optimizations"
-    before = jax.config.read(flag)
-    jax.config.update(flag, True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(flag.upper(), "1")  # A second process must round the same way.
-        yield
-    jax.config.update(flag, before)
-
-
-@pytest.fixture(autouse=True)
-def _register(monkeypatch):
-    monkeypatch.setitem(envs._envs, "fuse", Fuse)
 
 
 def fuse(**kwargs):
@@ -100,7 +68,7 @@ def row_0_ends_at_age_2(data):
     "check",
     [
         pytest.param(c, marks=[pytest.mark.sweep] * (c is testing.check_seeds_across_processes))
-        for c in testing.CHECKS
+        for c in (*testing.CHECKS, testing.check_partial_steps, testing.check_copies)
     ],
 )
 def test_conforms(check):
@@ -118,7 +86,7 @@ def test_every_mode_conforms(mode):
     def make(**kwargs):
         return BraxEnv("fuse", autoreset=mode, episode_length=4, action_bounds=(-1, 0), **kwargs)
 
-    testing.check_env(make, 10, checks)
+    testing.check_env(make, 10, [*checks, *testing.OPTION_CHECKS])
 
 
 def test_seeds_hold_across_processes():
@@ -374,7 +342,17 @@ def test_a_forked_copy_is_refused(monkeypatch):
         ({"episode_length": 0}, "episode_length must be at least 1"),
         ({"num_envs": 0}, "num_envs must be at least 1"),
         ({"num_workers": 2}, "no workers"),
-        ({"batch_size": [4]}, "pass num_envs"),
+        ({"num_envs": 10**7}, "at most 1,048,576"),
+        ({"batch_size": [4], "num_envs": 2}, "Pass only one"),
+        ({"batch_size": [2048, 2048]}, "at most 1,048,576"),
+        ({"batch_size": [2, 0]}, "at least 1"),
+        ({"batch_size": 4}, "must be a shape"),
+        ({"frame_skip": 10**9}, "at most 10,000"),
+        ({"episode_length": 0, "max_steps": 5}, "episode_length must be at least 1"),
+        ({"truncate": "no"}, "truncate must be True or False"),
+        ({"requires_grad": "no"}, "requires_grad must be True or False"),
+        ({"from_pixels": True}, r"env\.render"),
+        ({"cache_clear_frequency": -1}, "at least 0"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"action_bounds": (1, -1)}, "low < high"),
         ({"action_bounds": 1}, "low < high"),
@@ -383,6 +361,54 @@ def test_a_forked_copy_is_refused(monkeypatch):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         BraxEnv(**{"name": "fuse", **arguments})
+
+
+@pytest.mark.parametrize("unused", [{"backend": "spring"}, {"worker_timeout": 3}, {"sed": 0}])
+def test_arguments_that_brax_would_drop_are_refused(unused):
+    with pytest.raises(TypeError, match=f"no use for {next(iter(unused))!r}"):
+        BraxEnv("fast", **unused)
+
+
+def test_takes_the_arguments_of_torchrls_wrapper():
+    env = BraxEnv(
+        env_name="fuse",
+        batch_size=torch.Size([2]),
+        seed=0,
+        requires_grad=False,
+        categorical_action_encoding=False,
+        cache_clear_frequency=False,
+        from_pixels=False,
+        pixels_only=False,
+        allow_done_after_reset=False,
+        num_workers=1,
+    )
+    assert env.env_name == "fuse"
+    testing.assert_same(env.reset(), fuse().reset())
+    assert BraxWrapper(envs.create("fuse", batch_size=2), batch_size=[]).batch_size == ()
+    with pytest.raises(TypeError, match="one name"):
+        BraxEnv("fuse", env_name="fast")
+
+
+def test_caches_are_cleared_only_if_asked(monkeypatch):
+    cleared = []
+    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
+    for frequency, total in [(None, 0), (3, 2)]:
+        fuse(cache_clear_frequency=frequency).rollout(7, break_when_any_done=False)
+        assert len(cleared) == total
+
+
+def test_a_batch_of_two_dimensions_plays_as_a_flat_one():
+    def policy(data):
+        return data.set("action", data["observation"][..., :1] - 0.5)
+
+    square, flat = fuse(num_envs=None, batch_size=(2, 3)), fuse(num_envs=6)
+    first, second = (play(env, 5, policy, break_when_any_done=False) for env in (square, flat))
+    assert first.shape == (2, 3, 5) and 0 < first["next", "done"].float().mean() < 1
+    testing.assert_same(first.reshape(6, 5), second)
+    assert square.brax_state.obs.shape == (2, 3, 2)
+    check_env_specs(square, break_when_any_done=False)
+    serial = SerialEnv(2, lambda: fuse(num_envs=None, batch_size=(2, 3)))
+    assert serial.rollout(3, break_when_any_done=False).shape == (2, 2, 3, 3)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import numbers
+import collections
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.brax import library
-from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
+from torchrl_envs_ext.brax import arguments, library
+from torchrl_envs_ext.core import state_format
+from torchrl_envs_ext.core.base import SeededEnv, check_float_dtype
 from torchrl_envs_ext.core.specs import Route, composite_spec, field_spec
 from torchrl_envs_ext.protocol import Field
 
@@ -23,20 +24,6 @@ if TYPE_CHECKING:
 
 _MODES = ("normal", "fast", "envpool", "disabled")
 _NOT_OBSERVED = ("reward", "done", "terminated", "truncated", "stepped")
-
-
-def _time_limit(episode_length: int | None, max_steps: int | None) -> int:
-    if max_steps is not None:
-        return _checks.integer("max_steps", max_steps, minimum=1)
-    if episode_length is None:
-        return 2**31 - 1
-    return _checks.integer("episode_length", episode_length, minimum=1)
-
-
-def _discount(value: object) -> float:
-    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
-        raise ValueError(f"discount must be a number from 0 to 1, got {value!r}.")
-    return float(value)
 
 
 def _shown(field: Field) -> Field:
@@ -54,6 +41,7 @@ class BraxBase(SeededEnv):
     git_url = "https://github.com/google/brax"
     libname = "brax"
     _batch: BraxBatch
+    _resumes = True
 
     def __init__(
         self,
@@ -72,27 +60,38 @@ class BraxBase(SeededEnv):
         float_dtype: torch.dtype | None = None,
         num_workers: int | None = None,
         batch_size: Sequence[int] | None = None,
+        requires_grad: bool = False,
+        allow_done_after_reset: bool = False,
+        cache_clear_frequency: int | None = None,
+        categorical_action_encoding: bool = False,
+        from_pixels: bool = False,
+        pixels_only: bool = False,
     ) -> None:
-        if num_workers:
-            raise ValueError("Brax runs its batch in JAX, with no workers. Pass num_envs alone.")
-        if num_envs is not None:
-            num_envs = _checks.integer("num_envs", num_envs, minimum=1)
+        arguments.check_unsupported(num_workers, from_pixels, pixels_only)
+        # Either value holds, since no action is discrete.
+        _checks.flag("categorical_action_encoding", categorical_action_encoding)
+        truncate = _checks.flag("truncate", truncate)
+        requires_grad = _checks.flag("requires_grad", requires_grad)
+        allow_done_after_reset = _checks.flag("allow_done_after_reset", allow_done_after_reset)
+        self._clear_every, self._steps = arguments.clearing_period(cache_clear_frequency), 0
         if seed is not None:
             seed = _checks.integer("seed", seed, minimum=0)
         check_float_dtype(float_dtype)
-        shape = batch_shape(num_envs, batch_size)
-        frame_skip = _checks.integer("frame_skip", frame_skip, minimum=1)
+        shape = arguments.batch_shape(num_envs, batch_size)
+        frame_skip = arguments.frame_skip(frame_skip)
         mode = _checks.one_of("autoreset mode", autoreset, _MODES)
-        rules = _time_limit(episode_length, max_steps), _discount(discount)
+        rules = arguments.time_limit(episode_length, max_steps), arguments.discount(discount)
         device = None if device is None else torch.device(device)
         programs = build(frame_skip)
 
         # These import JAX, which `build` has shown to be installed.
+        from torchrl_envs_ext.brax.autograd import Graph
         from torchrl_envs_ext.brax.batch import BraxBatch
         from torchrl_envs_ext.brax.bridge import TorchToJax, physics_device
 
         jax_device, shared = physics_device(device)
-        self._batch = BraxBatch(programs, num_envs or 1, seed, mode, rules, jax_device)
+        self._batch = BraxBatch(programs, shape.numel(), seed, mode, rules, jax_device)
+        self._graph: Graph | None = Graph(self._batch, shape) if requires_grad else None
         self._mode, self._rules = mode, rules
         self._truncate, self._float_dtype = truncate, float_dtype
         low, high = library.action_range(programs.env, action_bounds)
@@ -102,7 +101,7 @@ class BraxBase(SeededEnv):
             device=device or shared,
             batch_size=shape,
             frame_skip=frame_skip,
-            allow_done_after_reset=self._idles,
+            allow_done_after_reset=allow_done_after_reset or self._idles,
         )
         self._env = programs.env
 
@@ -124,6 +123,11 @@ class BraxBase(SeededEnv):
         return self._rules[1]
 
     @property
+    def requires_grad(self) -> bool:
+        """Whether gradients flow through a step."""
+        return self._graph is not None
+
+    @property
     def _idles(self) -> bool:
         """Whether a row may stay done through a reset, and sit out a step."""
         return self._mode in ("envpool", "disabled")
@@ -138,6 +142,11 @@ class BraxBase(SeededEnv):
         self.reward_spec = field_spec(fields["reward",], batch, **floats)
         self.action_spec = field_spec(self._action, batch, device=device)
         self.full_done_spec = self._done_spec(self._truncate)
+        if self._graph:
+            programs = self._batch.programs
+            field = Field((programs.derivatives.width,), programs.float_dtype)
+            self.observation_spec["state"] = field_spec(field, batch, device=device)
+            self.state_spec["state"] = field_spec(field, batch, device=device)
 
     def _init_env(self) -> None:
         from torchrl_envs_ext.brax.bridge import JaxToTorch
@@ -169,18 +178,40 @@ class BraxBase(SeededEnv):
         mask = self._mask(tensordict, "_reset")
         if seed is not None:
             self._reseed_rows(seed, self._rows(mask))
-        return self._emit(self._reset_outputs, self._batch.reset(mask))
+        if not self._graph or mask is None:
+            return self._show(self._batch.reset(mask))
+        held = self._batch.held(mask)
+        data = self._show(self._batch.reset(mask))
+        self._graph.keep_history(data, held)
+        return data
 
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         self._ready("step")
         mask = self._mask(tensordict, "_step")
         if mask is None:
             mask = np.ones(self._batch.size, np.bool_)
-        actions = self._actions.read(tensordict, self._batch.moving(mask))
-        return self._emit(self._step_outputs, self._batch.step(actions, mask))
+        moving, graph = self._batch.moving(mask), self._graph
+        actions = self._actions.read(tensordict, moving)
+        if graph:
+            before = graph.read(tensordict, moving)
+            packed, transition = self._batch.step(actions, mask)
+            action = tensordict.get("action")
+            data = self._emit(self._step_outputs, *graph.link(before, action, transition, packed))
+            graph.remember(data if self._idles else None)
+        else:
+            data = self._emit(self._step_outputs, self._batch.step(actions, mask)[0])
+        self._steps += 1
+        if self._clear_every and self._steps % self._clear_every == 0:
+            self.clear_cache()
+        return data
 
-    def _emit(self, outputs: Any, packed: Packed) -> TensorDict:
+    def _show(self, packed: Packed) -> TensorDict:
+        return self._emit(self._reset_outputs, packed, self._graph.state() if self._graph else None)
+
+    def _emit(self, outputs: Any, packed: Packed, state: torch.Tensor | None = None) -> TensorDict:
         data = outputs.build(packed, self.device)
+        if state is not None:
+            data.set("state", state.to(self.device))
         if not self._truncate:
             data.set("terminated", data.get("done").clone())
         return data
@@ -193,7 +224,53 @@ class BraxBase(SeededEnv):
     def observe(self) -> TensorDict:
         """Returns the current observations and flags again, in the form of `reset`."""
         self._require_episode("observe")
-        return self._emit(self._reset_outputs, self._batch.observe())
+        return self._show(self._batch.observe())
+
+    def _identity(self) -> dict[str, Any]:
+        from torchrl_envs_ext.brax.snapshot import layout_digest
+
+        return {
+            **library.describe(self._env),
+            "arrays": layout_digest(self._batch.programs.row_shapes),
+            "batch_size": list(self.batch_size),
+            "frame_skip": self.frame_skip,
+            "episode_length": self.episode_length,
+            "autoreset": self.autoreset,
+            "discount": repr(self.discount),  # A collector would round a float.
+        }
+
+    def state_dict(self, **module_options: Any) -> collections.OrderedDict[str, Any]:
+        """Returns every row's physics and its place in its stream, as tensors and plain values."""
+        if module_options.get("destination") is not None:
+            # A module that holds this env is saving its weights, and would not load a game.
+            return super().state_dict(**module_options)
+        self._ready("save the state")
+        places, physics = self._batch.save()
+        seeded = self._batch.seeded
+        return state_format.seal(places, "physics", physics, self._identity(), {}, seeded)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
+        """Goes on from a saved state; see `observe`. An empty state changes nothing.
+
+        `strict` is accepted for TorchRL, and a state is checked in full whatever its value.
+
+        Raises:
+            ValueError: The state is damaged, or comes from another version or kind
+                of env. The env is then as it was.
+        """
+        if state_format.is_blank(state_dict):
+            return
+        self._ready("load a state")
+        self._batch.restore(*state_format.unseal(state_dict, "physics", self._identity()))
+        self._note_seeding(bool(state_dict["seeded"]))
+        if self._graph:
+            self._graph.remember(None)
+
+    def clear_cache(self) -> None:
+        """Empties JAX's caches, as TorchRL's wrapper does. The next step compiles again."""
+        import jax
+
+        jax.clear_caches()
 
     @property
     def brax_state(self) -> Any:
@@ -201,7 +278,9 @@ class BraxBase(SeededEnv):
         import jax
 
         self._require_episode("read the state")
-        return jax.tree.map(lambda x: x if self.batch_size else x[0], self._batch.rows.state)
+        return jax.tree.map(
+            lambda x: x.reshape((*self.batch_size, *x.shape[1:])), self._batch.rows.state
+        )
 
     def render(
         self, height: int = 240, width: int = 320, camera: str | None = None
@@ -212,9 +291,11 @@ class BraxBase(SeededEnv):
         self._require_episode("render")
         state = self._batch.rows.state.pipeline_state
         pictures = draw(self._env, state, self._batch.size, height, width, camera)
-        return torch.from_numpy(pictures if self.batch_size else pictures[0])
+        return torch.from_numpy(pictures).view(*self.batch_size, *pictures.shape[1:])
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         """Releases the state. Closing twice is harmless."""
         self.is_closed = True
         self._batch.close()
+        if self._graph:
+            self._graph.remember(None)

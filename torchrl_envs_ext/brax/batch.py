@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from torchrl_envs_ext.brax.programs import Packed, Programs
+from torchrl_envs_ext.brax import snapshot
+from torchrl_envs_ext.brax.programs import Packed, Programs, RowState
 from torchrl_envs_ext.core.streams import Streams
-from torchrl_envs_ext.protocol import Episode
+from torchrl_envs_ext.protocol import Episode, Episodes
+
+
+class Transition(NamedTuple):
+    """What a compiled step was given."""
+
+    rows: RowState
+    actions: Any
+    moving: np.ndarray
+    restarted: np.ndarray
+    """The rows that began a new episode just before it."""
 
 
 class BraxBatch(Streams):
@@ -28,7 +39,7 @@ class BraxBatch(Streams):
         super().__init__(size, seed)
         self.programs, self._mode, self._device = programs, autoreset, device
         limit, discount = rules
-        self._rules = jax.device_put(
+        self.rules = jax.device_put(
             (np.int32(min(limit, 2**31 - 1)), np.asarray(discount, programs.float_dtype)), device
         )
         self.pid = os.getpid()
@@ -43,12 +54,16 @@ class BraxBatch(Streams):
         """Starts every row afresh, or serves a mask as the mode says."""
         if mask is None:
             return self._restart(np.ones(self.size, np.bool_), repeat=False)
-        if self._mode in ("envpool", "disabled"):
-            # Collectors send a mask whenever a row ends. It must not overrule the mode.
-            mask = mask.copy()
-            for row in np.flatnonzero(mask & self._ended).tolist():
-                mask[row] = self._reseeded(row)
-        return self._restart(mask, repeat=self._mode == "fast")
+        return self._restart(mask & ~self.held(mask), repeat=self._mode == "fast")
+
+    def held(self, mask: np.ndarray) -> np.ndarray:
+        """Returns the rows of a reset's mask that stay as they are.
+
+        Collectors send a mask whenever a row ends. It must not overrule the mode.
+        """
+        if self._mode not in ("envpool", "disabled"):
+            return np.zeros_like(mask)
+        return mask & self._ended & (self.upcoming.indices != 0)
 
     def _reseeded(self, row: int) -> bool:
         return self.upcoming[row].index == 0
@@ -88,16 +103,43 @@ class BraxBatch(Streams):
             raise RuntimeError(f"{who} has not been reset. Call reset() before step().")
         return mask & ~self._ended if self._mode in ("envpool", "disabled") else mask
 
-    def step(self, actions: Any, mask: np.ndarray) -> Packed:
-        moving, due = self.moving(mask), mask & self._ended
-        if self._mode != "disabled" and due.any():
+    def step(self, actions: Any, mask: np.ndarray) -> tuple[Packed, Transition]:
+        moving, due = self.moving(mask), mask & self._ended & (self._mode != "disabled")
+        if due.any():
             self._restart(due, repeat=self._mode == "fast")
-        self.rows, packed = self.programs.step(self.rows, actions, moving, self._rules)
+        given = Transition(self.rows, actions, moving.copy(), due)
+        self.rows, packed = self.programs.step(self.rows, actions, moving, self.rules)
+        self._note_endings()
+        return packed, given
+
+    def _note_endings(self) -> None:
         self._ended = np.asarray(self.rows.terminated) | np.asarray(self.rows.truncated)
-        return packed
 
     def observe(self) -> Packed:
-        return self.programs.restart(self.rows, self._starts, np.zeros(self.size, np.bool_))[1]
+        return self.programs.restart(self.rows, self.rows, np.zeros(self.size, np.bool_))[1]
+
+    def save(self) -> tuple[dict[str, Any], bytes]:
+        """Returns each row's place in its stream, and the physics."""
+        places = {
+            name: [episodes.streams.tolist(), episodes.indices.tolist()]
+            for name, episodes in (("episode", self.episodes), ("upcoming", self.upcoming))
+        }
+        return places, snapshot.to_bytes(self.rows)
+
+    def restore(self, places: dict[str, Any], physics: bytes) -> None:
+        rows = None
+        if physics:
+            like = self.programs.draw(jax.device_put(np.zeros(self.size, np.uint32), self._device))
+            rows = snapshot.from_bytes(physics, like, self._device)
+        self.episodes, self.upcoming = (
+            Episodes(np.array(streams, object), np.array(indices, np.int64))
+            for streams, indices in (places["episode"], places["upcoming"])
+        )
+        self.rows, self._starts = rows, None
+        self.started = self.episodes.indices >= 0
+        self._ended = np.zeros(self.size, np.bool_)
+        if rows is not None:
+            self._note_endings()
 
     def close(self) -> None:
         self.rows = self._starts = None

@@ -21,6 +21,16 @@ from torchrl_envs_ext.protocol import Field, Key
 ACTION = ("action",)
 
 
+def to_jax(tensor: torch.Tensor, *where: Any) -> Any:
+    """Returns a copy: it has the layout and alignment that JAX needs, and nobody writes to it."""
+    copy = tensor.detach().to(*where, copy=True, memory_format=torch.contiguous_format)
+    return jax.dlpack.from_dlpack(copy)
+
+
+def to_torch(array: Any) -> torch.Tensor:
+    return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+
+
 def physics_device(wanted: torch.device | None) -> tuple[Any, torch.device]:
     """Returns the JAX device nearest to `wanted` that torch can share, in both spellings."""
     if (wanted is None or wanted.type == "cuda") and torch.cuda.is_available():
@@ -51,11 +61,7 @@ class TorchToJax:
         ):
             self._checker.write(tensordict, used, {ACTION: self._host})
             action = torch.from_numpy(self._host).view(self._shape)
-        # A copy has the layout and alignment that JAX needs, and nobody else writes to it.
-        action = action.detach().to(
-            self._device, self._dtype, copy=True, memory_format=torch.contiguous_format
-        )
-        return jax.dlpack.from_dlpack(action)
+        return to_jax(action, self._device, self._dtype)
 
 
 class JaxToTorch:
@@ -78,12 +84,14 @@ class JaxToTorch:
 
     def build(self, packed: Packed, device: torch.device) -> TensorDict:
         pieces = {
-            name: torch.from_dlpack(packed[name]).to(device).split_with_sizes(sizes)
+            name: to_torch(packed[name]).to(device).split_with_sizes(sizes)
             for name, sizes in self._sizes.items()
         }
         nodes: dict[Key, dict[str, Any]] = {path: {} for path in self._nodes}
         for key, name, index, shape, dtype in self._leaves:
             value = pieces[name][index].view(shape)
+            if value.requires_grad:
+                value = value.clone()  # Autograd forbids writing to one of several views.
             nodes[key[:-1]][key[-1]] = value if value.dtype is dtype else value.to(dtype)
         for path in self._nodes:
             built = trusted_tensordict(nodes[path], self._batch, device)

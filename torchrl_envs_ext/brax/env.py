@@ -29,6 +29,8 @@ class BraxWrapper(BraxBase):
 
     def __init__(self, env: Any, **kwargs: Any) -> None:
         bare, settings = library.unwrap(env)
+        if kwargs.get("batch_size") is not None:
+            settings.pop("num_envs", None)
         super().__init__(functools.partial(library.compile_env, bare), **settings | kwargs)
 
 
@@ -36,8 +38,8 @@ class BraxEnv(BraxBase):
     """Builds a Brax env by name, and steps all its rows in one compiled call.
 
     Args:
-        name: One of `BraxEnv.available_envs`.
-        num_envs: If given, the batch size is `(num_envs,)`.
+        name: One of `BraxEnv.available_envs`. TorchRL calls it `env_name`.
+        num_envs: If given, the batch size is `(num_envs,)`. `batch_size` gives any shape.
         episode_length: Truncates an episode after this many frames; None never does.
             `max_steps`, the other envs' name for it, takes its place if given.
         backend: "generalized", "positional", "spring" or "mjx"; None is the env's own.
@@ -45,22 +47,29 @@ class BraxEnv(BraxBase):
             the row's first state again. "envpool": a fresh start that takes the following
             step. "disabled": the row stays frozen until a reset with no mask.
         discount: Discounts the rewards that "episode_return" sums.
-        **kwargs: `seed`, `device`, `frame_skip`, `truncate`, `float_dtype`, and
-            `action_bounds=(low, high)` in place of the actuators' ranges. The rest go to
-            Brax's constructor.
+        requires_grad: Whether gradients flow through a step, to its action and to
+            earlier steps. They pass through a further key, "state".
+        **kwargs: `seed`, `device`, `frame_skip`, `truncate`, `float_dtype`,
+            `action_bounds=(low, high)` in place of the actuators' ranges, and those of
+            TorchRL's arguments that docs/brax.md lists. The rest go to Brax's constructor.
     """
 
     def __init__(
         self,
-        name: str,
+        name: str | None = None,
         *,
         num_envs: int | None = None,
         episode_length: int | None = 1000,
         backend: str | None = None,
         autoreset: str = "normal",
         discount: float = 1.0,
+        requires_grad: bool = False,
+        env_name: str | None = None,
         **kwargs: Any,
     ) -> None:
+        if (name is None) == (env_name is None):
+            raise TypeError("Give BraxEnv one name, as in BraxEnv('ant').")
+        name = str(env_name if name is None else name)
         options = {key: kwargs.pop(key) for key in sorted(kwargs.keys() - _OURS)}
         if backend is not None:
             options["backend"] = backend
@@ -70,9 +79,10 @@ class BraxEnv(BraxBase):
             episode_length=episode_length,
             autoreset=autoreset,
             discount=discount,
+            requires_grad=requires_grad,
             **kwargs,
         )
-        self.name = name
+        self.name = self.env_name = name
 
     @classproperty
     def available_envs(cls) -> list[str]:

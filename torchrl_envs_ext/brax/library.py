@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
+import numbers
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 _BACKENDS = ("generalized", "mjx", "positional", "spring")
 _CLIPPED_BY_THEIR_OWN_RANGE = ("brax.envs.humanoid", "brax.envs.humanoidstandup")
+_DROPS_UNKNOWN_ARGUMENTS = "brax.envs.fast"
+_CALL_COUNTERS = ("_reset_count", "_step_count")
 
 
 def brax_envs() -> Any:
@@ -51,6 +55,10 @@ def build(name: str, frame_skip: int, options: dict[str, Any]) -> Programs:
     kind = kinds[_checks.one_of("Brax env", name, kinds)]
     if "backend" in options:
         _checks.one_of("backend", options["backend"], _BACKENDS)
+    if kind.__module__ == _DROPS_UNKNOWN_ARGUMENTS:
+        known = inspect.getfullargspec(kind).args[1:]
+        for key in sorted(options.keys() - known):
+            raise TypeError(f"Brax's {name!r} has no use for {key!r}; it takes {', '.join(known)}.")
     try:
         hash(tuple(options.values()))
     except TypeError:
@@ -88,6 +96,22 @@ def unwrap(env: Any) -> tuple[Any, dict[str, Any]]:
             )
         inner = inner.env
     return env, settings
+
+
+def describe(env: Any) -> dict[str, str]:
+    """Returns an env's classes, backend and numeric settings, as text."""
+    layers = [env]
+    while isinstance(layers[-1], brax_envs().Wrapper):
+        layers.append(layers[-1].env)
+    found = {"env": " of ".join(type(layer).__name__ for layer in layers)}
+    found["backend"] = str(getattr(env, "backend", None))
+    for layer in layers:
+        for name, value in vars(layer).items():
+            parts = value if isinstance(value, tuple | list) else [value]
+            if name not in _CALL_COUNTERS and all(isinstance(x, numbers.Real) for x in parts):
+                key = f"{type(layer).__name__}.{name.lstrip('_')}"
+                found[key] = ", ".join(repr(float(part)) for part in parts)
+    return found
 
 
 def action_range(env: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:

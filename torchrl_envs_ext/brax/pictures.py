@@ -10,6 +10,7 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 
+_MOST_PIXELS_A_SIDE = 4096
 _NO_OPENGL = (
     "Drawing Brax needs OpenGL, which MuJoCo could not start. Without a display, set "
     "MUJOCO_GL=egl or MUJOCO_GL=osmesa before Python starts."
@@ -19,8 +20,8 @@ _NO_OPENGL = (
 def draw(
     env: Any, pipeline_state: Any, size: int, height: int, width: int, camera: str | None
 ) -> np.ndarray:
-    height = _checks.integer("height", height, minimum=1)
-    width = _checks.integer("width", width, minimum=1)
+    height = _checks.integer("height", height, minimum=1, maximum=_MOST_PIXELS_A_SIDE)
+    width = _checks.integer("width", width, minimum=1, maximum=_MOST_PIXELS_A_SIDE)
     if getattr(getattr(env, "sys", None), "mj_model", None) is None:
         raise RuntimeError(f"{type(env.unwrapped).__name__} has no MuJoCo model to draw.")
     if not hasattr(mujoco, "GLContext"):

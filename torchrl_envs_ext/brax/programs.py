@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from torchrl_envs_ext.brax.derivatives import Derivatives, gate
 from torchrl_envs_ext.protocol import Field, Key
 
 Packed = dict[str, Any]
@@ -37,12 +39,14 @@ class Programs:
     def __init__(self, env: Any, frame_skip: int) -> None:
         self.env, self._frame_skip = env, frame_skip
         start = jax.jit(self._start)  # So that the shapes and `draw` share one trace.
-        shapes = jax.eval_shape(lambda seed: _entries(start(seed)), np.uint32(0))
+        self.row_shapes = jax.eval_shape(start, np.uint32(0))
+        shapes = _entries(self.row_shapes._replace(terminated=np.False_, truncated=np.False_))
         self.fields = {key: Field(leaf.shape, leaf.dtype) for key, leaf in shapes.items()}
         self.float_dtype = shapes["reward",].dtype
         self.draw = jax.jit(jax.vmap(start))
         self.restart = jax.jit(self._restart)
-        self.step = jax.jit(self._step)
+        self.step = jax.jit(self.advance)
+        self.derivatives = Derivatives(self)
 
     def _start(self, seed: Any) -> RowState:
         state = self.env.reset(jax.random.PRNGKey(seed))
@@ -54,17 +58,24 @@ class Programs:
         rows = jax.vmap(_choose)(mask, starts, rows)
         return rows, self._pack(rows)
 
-    def _step(self, rows: RowState, actions: Any, mask: Any, rules: Any) -> tuple[RowState, Packed]:
-        actions = actions.reshape(len(mask), -1)
-        rows = jax.vmap(self._step_row, (0, 0, 0, None))(rows, actions, mask, rules)
+    def advance(
+        self, rows: RowState, actions: Any, mask: Any, rules: Any, gated: bool = False
+    ) -> tuple[RowState, Packed]:
+        """The step, uncompiled. If `gated`, frames that are thrown away pass no gradient."""
+        step_row = functools.partial(self._step_row, rules=rules, gated=gated)
+        rows = jax.vmap(step_row)(rows, actions.reshape(len(mask), -1), mask)
         return rows, self._pack(rows)
 
-    def _step_row(self, row: RowState, action: Any, active: Any, rules: Any) -> RowState:
+    def _step_row(
+        self, row: RowState, action: Any, active: Any, rules: Any, gated: bool
+    ) -> RowState:
         limit, discount = rules
 
         def frame(row: RowState, _: None = None) -> tuple[RowState, None]:
+            plays = active & ~(row.terminated | row.truncated)
             # Brax envs update `metrics` and `info` in place: hand them new dicts.
-            state = self.env.step(jax.tree.map(lambda leaf: leaf, row.state), action)
+            given = jax.tree.map(lambda leaf: leaf, row.state), action
+            state = self.env.step(*(gate(plays, given) if gated else given))
             paid, done = (
                 jnp.reshape(value, ()).astype(self.float_dtype)
                 for value in (state.reward, state.done)
@@ -76,7 +87,7 @@ class Programs:
                 terminated=done != 0,
                 truncated=row.frames + 1 >= limit,
             )
-            return _choose(active & ~(row.terminated | row.truncated), after, row), None
+            return _choose(plays, after, row), None
 
         row = row._replace(reward=jnp.zeros_like(row.reward), stepped=active)
         if self._frame_skip == 1:
@@ -113,18 +124,18 @@ def _entries(row: RowState) -> dict[Key, Any]:
     return {
         tuple(jax.tree_util.keystr((part,), simple=True) for part in path): leaf
         for path, leaf in jax.tree.leaves_with_path(shown)
-        if not _is_key(leaf) and leaf.size
+        if not is_key(leaf) and leaf.size
     }
 
 
-def _is_key(leaf: Any) -> bool:
+def is_key(leaf: Any) -> bool:
     return bool(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
 def _firm(leaf: Any) -> Any:
     """Fixes a weak dtype, whose change after a step would compile the step again."""
     leaf = jnp.asarray(leaf)
-    return leaf if _is_key(leaf) else leaf.astype(leaf.dtype)
+    return leaf if is_key(leaf) else leaf.astype(leaf.dtype)
 
 
 def _choose(condition: Any, yes: RowState, no: RowState) -> Any:
@@ -142,7 +153,7 @@ def _conform(new: Any, old: Any) -> Any:
         raise TypeError(f"{fix}; only one has {', '.join(sorted(odd))}.")
 
     def cast(path: Any, after: Any, before: Any) -> Any:
-        if _is_key(before):
+        if is_key(before):
             return after
         after = jnp.asarray(after)
         lossy = jnp.issubdtype(after.dtype, jnp.floating) > jnp.issubdtype(

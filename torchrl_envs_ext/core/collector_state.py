@@ -11,13 +11,13 @@ from torchrl.collectors import Collector
 from torchrl.envs import TransformedEnv
 
 from torchrl_envs_ext.core import compat, state_format
-from torchrl_envs_ext.core.resumable import ResumableEnv
+from torchrl_envs_ext.core.base import SeededEnv
 
 _VERSION = 1
 _ENTRIES = ("env", "transforms", "collector", "carrier", "next_trajectory", "rng", "cuda_rng")
 
 
-def _unwrap(collector: Any) -> tuple[ResumableEnv, list[Any]]:
+def _unwrap(collector: Any) -> tuple[SeededEnv, list[Any]]:
     """Returns a collector's env, and the transforms around it."""
     if not isinstance(collector, Collector):
         raise TypeError(
@@ -28,10 +28,10 @@ def _unwrap(collector: Any) -> tuple[ResumableEnv, list[Any]]:
     while isinstance(env, TransformedEnv):
         transforms.append(env.transform)
         env = env.base_env
-    if not isinstance(env, ResumableEnv):
+    if not (isinstance(env, SeededEnv) and env._resumes):
         raise TypeError(
             f"A {type(env).__name__} cannot be saved in mid-episode. Use an env that can, "
-            "such as MeltingpotEnv, and batch it with num_envs."
+            "such as MeltingpotEnv, BraxEnv or CrafterEnv, and batch it with num_envs."
         )
     return env, transforms
 

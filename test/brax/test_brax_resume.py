@@ -1,0 +1,142 @@
+import functools
+import io
+import pickle
+
+import pytest
+import torch
+from paths import FIXTURES
+from tensordict import TensorDict
+from torchrl.collectors import Collector
+from torchrl.envs import EnvCreator, RewardSum, TransformedEnv
+
+from torchrl_envs_ext import (
+    BraxEnv,
+    BraxWrapper,
+    collector_state_dict,
+    load_collector_state_dict,
+)
+from torchrl_envs_ext.testing import assert_same
+
+Tank = pytest.importorskip("brax_envs").Tank
+
+pytestmark = pytest.mark.filterwarnings("ignore:Brax System")
+tank = functools.partial(
+    BraxEnv, "tank", num_envs=2, episode_length=4, action_bounds=(0, 3), discount=0.99
+)
+
+
+def through_a_file(state):
+    file = io.BytesIO()
+    torch.save(state, file)
+    file.seek(0)
+    return torch.load(file, weights_only=True)
+
+
+def played(env, steps=6):
+    torch.manual_seed(0)
+    env.rollout(steps, break_when_any_done=False)
+    return env
+
+
+def assert_go_on_alike(first, second):
+    def go_on(env):
+        torch.manual_seed(1)
+        data = env.maybe_reset(env.observe())
+        return env.rollout(12, tensordict=data, auto_reset=False, break_when_any_done=False)
+
+    assert (first.seeds, first.episode_seed) == (second.seeds, second.episode_seed)
+    assert_same(first.observe(), second.observe())
+    assert_same(go_on(first), go_on(second))
+    assert_same(first.reset(), second.reset())
+
+
+@pytest.mark.parametrize("steps", [1, 4, 6])
+@pytest.mark.parametrize("mode", ["normal", "fast", "envpool", "disabled"])
+def test_a_restored_env_goes_on_alike(mode, steps):
+    first, second = played(tank(autoreset=mode, seed=2**70), steps), tank(autoreset=mode)
+    if steps == 6:
+        played(second)
+    second.load_state_dict(through_a_file(first.state_dict()))
+    assert pickle.loads(pickle.dumps(second)).seeds == first.seeds
+    assert_go_on_alike(first, second)
+
+
+def test_physics_goes_on_alike():
+    make = functools.partial(BraxEnv, "inverted_pendulum", backend="spring", num_envs=2)
+    first, second = played(make(seed=0)), make()
+    second.load_state_dict(through_a_file(first.state_dict()))
+    assert_go_on_alike(first, second)
+
+
+def test_rows_that_were_not_reset():
+    first, second = tank(seed=3), played(tank())
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(RuntimeError, match="Call reset"):
+        second.observe()
+    assert_same(second.reset(), tank(seed=3).reset())
+    first.reset(TensorDict({"_reset": torch.tensor([[True], [False]])}, [2]))
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(RuntimeError, match=r"Row 1 .* not been reset"):
+        second.rand_step()
+    assert_same(first.reset(), second.reset())
+
+
+def test_a_state_goes_from_a_multi_process_collector_to_a_differentiable_wrapper():
+    first = played(tank(seed=0))
+    second = BraxWrapper(Tank(), num_envs=2, episode_length=4, discount=0.99, requires_grad=True)
+    second.load_state_dict(TensorDict(first.state_dict()).clone().to_dict())
+    assert_same(first.observe(), second.observe().exclude("state"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda state: {**state, "version": 2}, "format version 2"),
+        (lambda state: {**state, "physics": state["physics"].flip(0)}, "checksum does not match"),
+        (lambda state: {**state, "physics": None}, "'physics' is missing"),
+        (lambda _: tank(leak=0.25).state_dict(), r"Tank\.leak is '0\.25' in the state"),
+        (lambda _: tank(autoreset="fast").state_dict(), "autoreset is 'fast'"),
+        (lambda _: tank(num_envs=None).state_dict(), r"batch_size is \[\]"),
+        (lambda _: BraxEnv("fuse", num_envs=2).state_dict(), "env is 'Fuse'"),
+    ],
+)
+def test_a_bad_state_is_refused_and_changes_nothing(damage, message):
+    env, twin = played(tank(seed=0)), played(tank(seed=0))
+    with pytest.raises(ValueError, match=message):
+        env.load_state_dict(damage(played(tank(seed=5)).state_dict()))
+    assert_go_on_alike(env, twin)
+
+
+def test_empty_states_and_holders_carry_no_episode():
+    creator = EnvCreator(tank)
+    assert creator().seeds != creator().seeds
+    env, twin = played(tank(seed=0)), played(tank(seed=0))
+    assert not torch.nn.ModuleDict({"env": env}).state_dict()
+    env.load_state_dict({})
+    assert_go_on_alike(env, twin)
+
+
+@pytest.mark.oldest
+def test_a_collector_goes_on_exactly():
+    def build(seed):
+        env = TransformedEnv(tank(seed=seed), RewardSum())
+        return Collector(env, frames_per_batch=10, total_frames=30)
+
+    first = build(0)
+    batches = iter(first)
+    next(batches)
+    state = through_a_file(collector_state_dict(first))
+    expected = [data.clone() for data in batches]
+    second = build(1)
+    load_collector_state_dict(second, state)
+    for ours, theirs in zip(second, expected, strict=True):
+        assert_same(ours, theirs)
+
+
+def test_opens_version_1():
+    """The state is of seed 7, after three steps that pushed row 0 alone."""
+    env = BraxEnv("fast", num_envs=2)
+    env.load_state_dict(torch.load(FIXTURES / "brax_state_v1.pt", weights_only=True))
+    assert env.seeds[0] == 7
+    after = env.step(env.observe().set("action", torch.ones(2, 1)))["next"]
+    assert after["observation"][:, 1].tolist() == pytest.approx([0.08, 0.02])
