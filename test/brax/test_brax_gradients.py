@@ -1,6 +1,7 @@
 """Gradients, against derivatives worked out by hand and against JAX's own."""
 
 import functools
+import gc
 
 import numpy as np
 import pytest
@@ -88,14 +89,17 @@ def test_frame_skip_and_other_dtypes_without_a_batch():
         assert gradient(reward.mul_(2), action) == [2 * expected]
 
 
-def test_detaching_the_data_cuts_the_graph():
+def test_detaching_the_data_cuts_the_graph_and_frees_it():
     env, weight = tank(), torch.ones((), requires_grad=True)
-    data = env.reset()
-    for _ in range(2):
+    data, live = env.reset(), []
+    for _ in range(3):
         for _ in range(2):
             step, data = env.step_and_maybe_reset(data.set("action", weight.square().expand(2, 1)))
         assert torch.autograd.grad(step["next", "reward"].sum(), weight)[0] == 2 * (2 + 4)
         data = data.detach()
+        gc.collect()
+        live.append(len(jax.live_arrays()))
+    assert live[1] == live[2]
 
 
 def test_only_the_present_state_is_taken():
@@ -126,6 +130,7 @@ def test_a_step_without_a_derivative_says_so():
         data["next", "reward"].sum().backward()
 
 
+@pytest.mark.sweep
 def test_physics_has_the_gradient_that_jax_gives():
     env = BraxEnv("inverted_pendulum", backend="spring", num_envs=2, seed=0, requires_grad=True)
     data, actions = play(env, [[0.1, -0.2, 0.1], [0.0, 0.1, -0.1]])

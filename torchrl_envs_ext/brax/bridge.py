@@ -21,9 +21,9 @@ from torchrl_envs_ext.protocol import Field, Key
 ACTION = ("action",)
 
 
-def to_jax(tensor: torch.Tensor, *where: Any) -> Any:
+def to_jax(tensor: torch.Tensor, device: Any = None, dtype: Any = None) -> Any:
     """Returns a copy: it has the layout and alignment that JAX needs, and nobody writes to it."""
-    copy = tensor.detach().to(*where, copy=True, memory_format=torch.contiguous_format)
+    copy = tensor.detach().to(device, dtype, copy=True, memory_format=torch.contiguous_format)
     return jax.dlpack.from_dlpack(copy)
 
 

@@ -152,7 +152,7 @@ class _CrafterBase(ResumableEnv):
         if ended := [row for row in rows if self._arrays.endings[row] and batch.has_episode(row)]:
             steps = scoreboard.log(batch.call("recorded_stats", ended))
             for row, step in zip(ended, steps, strict=True) if self.recorder.log_videos else ():
-                scoreboard.log_video(*batch.call("recorded_clip", [row]), step)
+                scoreboard.log_video(batch.call("recorded_clip", [row])[0], step)
 
     def _state_identity(self) -> dict[str, Any]:
         return {
