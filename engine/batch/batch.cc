@@ -27,6 +27,15 @@ void check(const CompiledGame& compiled, const World& world) {
   if (world.header.fault.happened) throw RuleError(compiled.describe(world.header.fault));
 }
 
+Span<const double> events_of(const World& world) {
+  if (world.header.events_lost) {
+    throw std::runtime_error(
+        "One frame has more events than the native engine keeps. Pass engine=\"lua\", or do not "
+        "ask for events.");
+  }
+  return world.events();
+}
+
 template <class T>
 void convert(const double* values, size_t count, uint8_t* out) {
   for (size_t i = 0; i < count; ++i) {
@@ -148,7 +157,7 @@ void Batch::start(Row& row, int64_t index) const {
   const World world(compiled.game, row.block.get());
   check(compiled, world);
   row.counts.assign(static_cast<size_t>(counters_) * config_.players, 0);
-  if (config_.gathers_events) row.gathered.assign(world.events().begin(), world.events().end());
+  if (config_.gathers_events) row.gathered.assign(events_of(world).begin(), events_of(world).end());
   row.playable = true;
 }
 
@@ -188,7 +197,7 @@ void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
 }
 
 void Batch::gather_events(Row& row, const World& world) const {
-  const Span<const double> events = world.events();
+  const Span<const double> events = events_of(world);
   row.gathered.insert(row.gathered.end(), events.begin(), events.end());
   for (const double* at = events.begin(); at < events.end();) {
     const Stage::EventLayout& layout = row.stage->events[static_cast<size_t>(*at++)];
@@ -277,7 +286,7 @@ void Batch::read(int row, const Observation& observation, const std::shared_ptr<
 }
 
 Span<const double> Batch::events(int row) const {
-  if (!config_.gathers_events) return world(row).events();
+  if (!config_.gathers_events) return events_of(world(row));
   const std::vector<double>& gathered = playable_row(row).gathered;
   return {gathered.data(), static_cast<int>(gathered.size())};
 }

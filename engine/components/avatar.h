@@ -1,6 +1,7 @@
 // A player's piece: it moves, can be frozen or removed, and carries other objects along.
 #pragma once
 
+#include "components/cooldown.h"
 #include "grid/world.h"
 #include "settings/setup.h"
 
@@ -30,10 +31,8 @@ class Avatar : public Component {
 
   RULE void update(World& world, Piece self) const {
     Player& player = world.player(self);
-    if (player.frozen_for > 0 && --player.frozen_for == 0) player.frozen = false;
-    if (player.removed_in > 0 && --player.removed_in == 0) {
-      world.set_state(self, world.player_info(self).wait_state);
-    }
+    if (runs_out(player.frozen_for)) player.frozen = false;
+    if (runs_out(player.removed_in)) world.set_state(self, world.player_info(self).wait_state);
   }
 
   RULE void run(World& world, Piece self, int /*task*/) const {

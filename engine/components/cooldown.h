@@ -1,9 +1,15 @@
-// The wait between two shots of a beam.
+// Timers, and the wait between two shots of a beam.
 #pragma once
 
 #include "portable.h"
 
 namespace engine {
+
+// Counts down a timer that is running, and tells whether that ends it.
+RULE inline bool runs_out(int& frames) {
+  if (frames <= 0) return false;
+  return --frames == 0;
+}
 
 struct Cooldown {
   int left;

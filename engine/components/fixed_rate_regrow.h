@@ -12,7 +12,8 @@ class FixedRateRegrow : public Component {
 
   explicit FixedRateRegrow(Setup& setup) : live_(setup.state_argument("liveState")) {
     // With a prefix to its name it has an updater, and so a rate, of its own.
-    if (const std::string name = setup.text("name", kName); name.ends_with(kName)) setup.goes_by(name);
+    if (const std::string name = setup.text("name", kName); name.ends_with(kName))
+      setup.goes_by(name);
     setup.updater({.states = {setup.state_argument("waitState")},
                    .probability = setup.probability("regrowRate")});
   }

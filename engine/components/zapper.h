@@ -61,7 +61,7 @@ class Zapper : public Component {
     own.respawned = false;
     own.zapped_by = 0;
     if (own.jammed) own.cooldown.left = period_ + 1;
-    if (own.jammed_for > 0 && --own.jammed_for == 0) own.jammed = false;
+    if (runs_out(own.jammed_for)) own.jammed = false;
   }
 
   RULE void run(World& world, Piece self, int task) const {

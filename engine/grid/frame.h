@@ -72,6 +72,7 @@ class Frame : public Grid<Frame<Components...>> {
   // The players' controls have been set.
   RULE void play_frame() {
     header.event_values = 0;
+    header.events_lost = false;
     for (const Call& each : game.pre_updates) {
       if (!this->exists(each.piece)) continue;
       visit(each.component, [&](const auto& part) { part.pre_update(*this, each.piece); });

@@ -56,7 +56,6 @@ enum BuiltinName : Name {
   kBadDirection,
   kNeedsLayer,
   kTooManyChanges,
-  kTooManyEvents,
   kTooManyBeams,
   kTooManyLinks,
   kTooFarOut,

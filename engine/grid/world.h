@@ -70,6 +70,7 @@ struct Header {
   int32_t changes;
   int32_t marks;
   int32_t event_values;
+  bool events_lost;  // In this frame. Only someone who reads them need know.
   bool ended;
   Fault fault;
   Generator random;
@@ -379,8 +380,8 @@ class World {
   }
 
   RULE void record(double value) {
-    if (header.event_values == game.layout.max_event_values) return fail(kTooManyEvents, kScene);
-    at<double>(game.layout.events)[header.event_values++] = value;
+    header.events_lost = header.event_values == game.layout.max_event_values;
+    if (!header.events_lost) at<double>(game.layout.events)[header.event_values++] = value;
   }
 
   template <class T>

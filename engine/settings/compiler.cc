@@ -20,7 +20,6 @@ constexpr std::array kBuiltinNames = {
     "A move or a turn has no direction for that control's value",
     "An object cannot be teleported into a state with no layer, such as",
     "Too many changes are waiting for a free cell, which is a limit of the native engine",
-    "One frame has too many events, which is a limit of the native engine",
     "One frame has too many beams, which is a limit of the native engine",
     "Too many objects are attached to one avatar, which is a limit of the native engine",
     "An object has drifted too far off the map, which is a limit of the native engine",
@@ -394,7 +393,7 @@ void Compiler::lay_out_world() {
   Layout& layout = game_.layout;
   layout.max_marks = static_cast<int>(std::min<long long>(marks_, limit::kWorldBytes));
   layout.max_changes = 8 * busy + 64 * players_ + 4096;
-  layout.max_event_values = 8 * busy + 256 * players_ + 1024;
+  layout.max_event_values = 8 * busy + 256 * players_ + 1024 + spare_event_values_;
   const auto cells = static_cast<size_t>(game_.cells());
   layout.players = reserve(players_ * sizeof(Player));
   layout.group_sizes = reserve(game_.groups.size * sizeof(int));

@@ -115,6 +115,8 @@ Event Setup::number_event(const std::string& name, const std::vector<const char*
   return event(name, std::move(parts));
 }
 
+void Setup::expect_event_floods() { compiler_.spare_event_values_ = 1 << 16; }
+
 void Setup::updater(const Updater& updater) {
   require("StateManager");
   UpdaterDraft draft{{-updater.priority, updater.group}, updater, kind_.components.size()};

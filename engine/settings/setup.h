@@ -111,6 +111,9 @@ class Setup : public Arguments {
   // An event whose payload is "dict", then each of these names with a number.
   Event number_event(const std::string& name, const std::vector<const char*>& fields);
 
+  // For rules that can repeat an event in every round of a frame's changes.
+  void expect_event_floods();
+
   // Rules.
 
   void updater(const Updater& updater);

@@ -9,7 +9,7 @@ from both_engines import components, edited
 from torchrl_envs_ext.meltingpot import catalogue
 
 # Arguments that say which player or kind a thing is, or how long other arguments are.
-_STRUCTURAL = re.compile(r"[iI]ndex|Id$|^num[A-Z]|^numberOf|Class$|^objectIsAvatar$")
+_STRUCTURAL = re.compile(r"[iI]ndex|Id$|^num[A-Z_]|^numberOf|Class$|^objectIsAvatar$")
 
 
 def draw(name, seed):
@@ -22,20 +22,30 @@ def draw(name, seed):
         ]
     if name.startswith("paintball"):  # Its teams are of one size.
         roles = roles[: len(roles) // 2 * 2]
-    if name.startswith("boat_race"):  # Its config takes six roles, no fewer.
+    if name.startswith(("boat_race", "hidden_agenda")):  # Their configs take no fewer.
         roles = list(catalogue.get_config(name).default_player_roles)
 
     def edit(settings):
         again = copy.deepcopy(rng)  # The builder may run many times.
         if name.startswith("boat_race"):
             _draw_river(settings, again)
-        else:
+        elif not name.startswith("collaborative_cooking"):
             _draw_map(settings["simulation"], len(roles), again)
         _draw_parameters(settings, again)
         settings["maxEpisodeLengthFrames"] = again.choice([40, 150, 1000])
         settings["topology"] = again.choice(["BOUNDED", "BOUNDED", "TORUS"])
 
-    return edited(name, edit), roles
+    config = edited(name, edit)
+    if name.startswith("collaborative_cooking"):  # Its builder reads the map.
+        legend = {"P": "spawn", **dict.fromkeys("#ODTC ", "")}
+        drawn = {
+            "map": config.layout.ascii_map.replace("x", ""),
+            "charPrefabMap": legend,
+            "prefabs": {},
+        }
+        _draw_map(drawn, len(roles), rng)
+        config.layout.ascii_map = drawn["map"]
+    return config, roles
 
 
 def _spawns(entry, prefabs):

@@ -171,6 +171,7 @@ class Flag : public Component {
         returned_(flag_event(setup, "flag_returned")),
         captured_(flag_event(setup, "flag_captured")) {
     setup.require_once();
+    setup.expect_event_floods();  // A flag whose home is taken is returned again and again.
     setup.updater({.priority = 3, .states = {away_}});
   }
 
