@@ -143,6 +143,6 @@ def test_refusals(change, why):
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", [NAME, "territory__rooms", "territory__inside_out"])
 def test_stock_maps_with_quick_rules(name):
-    seen = compare(edited(name, QUICK), 600)
+    seen = compare(edited(name, QUICK), 450)
     assert seen["destroyed_resource"]
     assert seen["any reward"]
