@@ -139,9 +139,14 @@ def test_a_torus_without_walls():
     assert play(config, 300, players=3, style=workers(7))["blue_cube_drop_one"]
 
 
+def signs_start_lit(settings):
+    manager = settings["simulation"]["prefabs"]["hopper_indicator_blue_cube"]["components"][0]
+    manager["kwargs"]["initialState"] = "blue_cube_indicator"
+
+
 def test_a_hopper_that_fills_while_another_works_keeps_the_apples_hidden():
     two = "_________\n!FltFltF|\n!FM#FM#F|\n!FFFSFFF|\n!FFFFFFF|\n_________"
-    seen = play(room(two), 60, style=lambda *_: [NOOP])
+    seen = play(room(two, signs_start_lit), 60, style=lambda *_: [NOOP])
     assert seen["apple_dispensing_1"] and seen["hopper_mouth_closed"] and not seen["apple"]
 
 
