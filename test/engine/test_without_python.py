@@ -64,7 +64,7 @@ def test_every_build_plays_the_recorded_episodes(build, name, tmp_path):
 
 @pytest.mark.sanitize
 def test_so_does_the_portable_code(tmp_path):
-    script = scripts.write("clean_up", tmp_path / "script")
+    script = scripts.write("chemistry__two_metabolic_cycles", tmp_path / "script")
     assert "portable" in run("address", "play", script, TORCHRL_ENVS_VECTORS="portable")
 
 

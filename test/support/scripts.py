@@ -57,7 +57,11 @@ def record(name):
 
 
 def play(env, name):
-    """Returns the digest of the recorded actions, played in an env with seed 0."""
+    return list(digests(env, name))[-1]
+
+
+def digests(env, name):
+    """Plays the recorded actions in an env with seed 0, and yields the digest so far."""
     digest, data = 0, None
     for action in actions(name):
         data = recordings.step(
@@ -65,7 +69,7 @@ def play(env, name):
         )
         own = (data["agents", "observation", key] for key in recorded()[name]["observations"])
         digest = add_frame(digest, [*own, data["RGB"]], data["agents", "reward"])
-    return digest
+        yield digest
 
 
 def write(name, path):

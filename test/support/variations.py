@@ -92,16 +92,28 @@ def _draw_parameters(settings, rng):
                 if (name, key) not in changes:
                     changes[name, key] = _other(key, value, rng) if rng.random() < 0.25 else None
                 given[key] = value if changes[name, key] is None else changes[name, key]
+        if name == "Stamina":  # Its bands must add up.
+            left = 1 + given["maxStamina"]
+            for band in ("amountRed", "amountYellow", "amountGreen"):
+                given[band] = min(given[band], left)
+                left -= given[band]
+            given["amountInvisible"] = left
 
 
 def _other(key, value, rng):
     if isinstance(value, bool):
         return not value
+    if re.search("penaltyAmount|acornReward", key, re.IGNORECASE):
+        return rng.randint(1, 3)
     if re.search("reward|penalty", key, re.IGNORECASE) and "Frames" not in key:
         return round(rng.uniform(0 if key == "defaultTeamReward" else -2, 2), 2)
     if key == "percentToCapture":
         return rng.randint(51, 100)
-    may_be_zero = not re.search("Episode|Interval|beam|maxHealth|damagedHealth", key, re.IGNORECASE)
+    may_be_zero = not re.search(
+        "Episode|Interval|beam|health|radius|delay|respawn|regrowthTime|^max|^min",
+        key,
+        re.IGNORECASE,
+    )
     if isinstance(value, int):
         return rng.choice([1, 2, 3, 5, value // 10 + 1, *[0] * may_be_zero])
     return (

@@ -29,12 +29,6 @@ LEGEND = rooms.cells(
 NOOP, FORWARD, BACKWARD, LEFT, RIGHT, TURN_LEFT, TURN_RIGHT, _, GRASP, HOLD, SHOVE, PULL = range(12)
 
 
-@pytest.fixture(autouse=True)
-def _mended_lua(monkeypatch):
-    """Stock Lua aborts the process when a hopper takes a cube."""
-    monkeypatch.delenv("TORCHRL_ENVS_STOCK_LUA", raising=False)
-
-
 def with_live_products(settings):
     prefabs = settings["simulation"]["prefabs"]
     for name in ("pink_cube", "banana"):

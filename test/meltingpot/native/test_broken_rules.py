@@ -12,6 +12,18 @@ from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
 # What to replace in the level's components.lua.
 BREAKS = {
+    "allelopathic_harvest__open": (
+        "= numBerries * self._config.baseRate",
+        "= 2 * numBerries * self._config.baseRate",
+    ),
+    "chemistry__two_metabolic_cycles": ("probability = rate,", "probability = rate / 2,"),
+    "coop_mining": ("self._coolingTimer - 1", "self._coolingTimer - 2"),
+    "externality_mushrooms__dense": ("startFrame = delay,", "startFrame = delay - 50,"),
+    "factory_commons__either_or": ("if frame == 3 then", "if frame == 4 then"),
+    "fruit_market__concentric_rivers": ("rnd < harvestProbability", "rnd > harvestProbability"),
+    "gift_refinements": ("self._coolingTimer - 1", "self._coolingTimer - 2"),
+    "predator_prey__open": ("self._showForDuration > 0", "self._showForDuration >= 0"),
+    "territory__inside_out": ("self._health - 1", "self._health - 2"),
     "boat_race__eight_races": (
         "'semaphoreTimer', args.default(5)",
         "'semaphoreTimer', args.default(6)",
@@ -34,26 +46,28 @@ BREAKS = {
 }
 
 
-def play_fork(name, old, new, folder, monkeypatch):
+def first_difference(name, old, new, folder, monkeypatch):
+    """Plays the recorded actions beside a fork, and returns the frame at which the two part."""
     level = Blueprint(name).settings(0).script().parent.name
+    native = scripts.digests(MeltingpotEnv(name, seed=0, engine="native"), name)
     lua = shutil.copytree(source.root() / "meltingpot/lua", folder / "meltingpot/lua")
     file = lua / "levels" / level / "components.lua"
     assert old in (text := file.read_text())
     file.write_text(text.replace(old, new) + "-- A fork.\n")
+    expected = list(native)
+    assert expected[-1] == scripts.recorded()[name]["digest"]
     monkeypatch.setattr(source, "root", lambda: folder)
     with pytest.warns(RuntimeWarning, match="Lua engine"):
-        env = MeltingpotEnv(name, seed=0, prefetch=False)
-    with env:
-        return scripts.play(env, name)
+        fork = MeltingpotEnv(name, seed=0, prefetch=False)
+    with fork:
+        played = enumerate(scripts.digests(fork, name))
+        return next((frame for frame, digest in played if digest != expected[frame]), None)
 
 
 @pytest.mark.parametrize("name", LEVELS)
 def test_a_broken_rule_is_caught(name, tmp_path, monkeypatch):
-    digest = play_fork(name, *BREAKS[name], tmp_path, monkeypatch)
-    assert digest != scripts.recorded()[name]["digest"]
+    assert first_difference(name, *BREAKS[name], tmp_path, monkeypatch) is not None
 
 
 def test_a_fork_that_changes_no_rule_is_not(tmp_path, monkeypatch):
-    assert (
-        play_fork("coins", "", "", tmp_path, monkeypatch) == scripts.recorded()["coins"]["digest"]
-    )
+    assert first_difference("coins", "", "", tmp_path, monkeypatch) is None

@@ -147,7 +147,7 @@ class Blueprint:
     def explain(self, error: Exception) -> ValueError:
         """Says in the user's terms why the level could not be built."""
         text, players = str(error), len(self.roles)
-        if "_avatarStart" in text or "Insufficient spawn points" in text:
+        if "Insufficient spawn points" in text or "[Grid.groupShuffledWithCount]" in text:
             return ValueError(
                 f"The map of {self.label} has too few spawn points for {players} players with "
                 "these roles. Pass fewer `roles`, or add spawn points to the map."
