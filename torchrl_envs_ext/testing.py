@@ -206,7 +206,7 @@ def check_frame_skip(make: Make, max_steps: int = 50) -> None:
     ):
         one, two = plain.reset(), skipping.reset()
         for _ in range(max_steps):
-            action, frames = plain.full_action_spec.rand(), []
+            action, frames = plain.full_action_spec.rand(), list[TensorDictBase]()
             while len(frames) < 2 and not one["done"].any():
                 frame = plain.step(one.update(action))
                 frames.append(frame["next"])
@@ -214,7 +214,7 @@ def check_frame_skip(make: Make, max_steps: int = 50) -> None:
             skipped = skipping.step(two.update(action))
             two = skipping.step_mdp(skipped)
             for key in plain.reward_keys:
-                total = sum(frame[key] for frame in frames)
+                total = torch.stack([frame[key] for frame in frames]).sum(0)
                 paid = torch.allclose(skipped["next"][key], total, atol=1e-5)
                 _expect(paid, f"{key!r} is not the sum over the skipped frames.")
             assert_same(one.select(*plain.done_keys), two.select(*plain.done_keys), "The endings")

@@ -88,7 +88,7 @@ def test_a_batch_of_coins_draws_right_from_one_atlas(closing):
     if sys.platform == "linux":
         with open(f"/proc/{env.worker_pids[0]}/maps") as file:
             libraries = file.read()
-        assert "dmlab2d" in libraries
+        assert "native/_engine" in libraries
         assert "tensorflow" not in libraries and "libtorch" not in libraries
 
 
@@ -164,8 +164,11 @@ def test_a_time_limit_on_an_odd_frame_stops_the_skip(truncate, limit):
         env.rand_step()
 
 
-def test_a_real_ending_terminates_under_truncate():
-    after = MeltingpotEnv("coins", seed=0, truncate=True, frame_skip=100).rollout(50)["next"]
+@pytest.mark.parametrize("engine", ["native", "lua"])
+def test_a_real_ending_terminates_under_truncate(engine):
+    torch.manual_seed(0)  # The actions decide when it ends, and some reach the time limit.
+    env = MeltingpotEnv("coins", seed=0, truncate=True, frame_skip=100, engine=engine)
+    after = env.rollout(50)["next"]
     assert after["terminated"][-1] and not after["truncated"].any()
 
 

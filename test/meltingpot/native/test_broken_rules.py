@@ -22,7 +22,7 @@ BREAKS = {
     "factory_commons__either_or": ("if frame == 3 then", "if frame == 4 then"),
     "fruit_market__concentric_rivers": ("rnd < harvestProbability", "rnd > harvestProbability"),
     "gift_refinements": ("self._coolingTimer - 1", "self._coolingTimer - 2"),
-    "predator_prey__open": ("self._showForDuration > 0", "self._showForDuration >= 0"),
+    "predator_prey__open": ("hitAndSpriteName, 1, 0)", "hitAndSpriteName, 2, 0)"),
     "territory__inside_out": ("self._health - 1", "self._health - 2"),
     "boat_race__eight_races": (
         "'semaphoreTimer', args.default(5)",
@@ -52,7 +52,8 @@ def first_difference(name, old, new, folder, monkeypatch):
     native = scripts.digests(MeltingpotEnv(name, seed=0, engine="native"), name)
     lua = shutil.copytree(source.root() / "meltingpot/lua", folder / "meltingpot/lua")
     file = lua / "levels" / level / "components.lua"
-    assert old in (text := file.read_text())
+    text = file.read_text()
+    assert old in text
     file.write_text(text.replace(old, new) + "-- A fork.\n")
     expected = list(native)
     assert expected[-1] == scripts.recorded()[name]["digest"]
