@@ -64,7 +64,7 @@ void Batch::assign(int row, const std::shared_ptr<const CompiledGame>& game, std
     if (fresh->looks == looks_.size()) looks_.push_back(game->looks);
     stages_[game.get()] = stage = fresh;
   }
-  rows_.at(row).next_stage = stage;
+  rows_.at(row).next_stage = std::move(stage);
   rows_[row].stream = std::move(stream);
 }
 

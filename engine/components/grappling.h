@@ -35,7 +35,7 @@ class Grappling : public Component {
 
   RULE void update(World& world, Piece self) const {
     Vars& own = world.vars(this, self);
-    if (own.helpless_for > 0 && --own.helpless_for == 0) world.set_state(self, free_);
+    if (runs_out(own.helpless_for)) world.set_state(self, free_);
     if (world.state(self) == holding_) world.set_state(self, free_);
   }
 

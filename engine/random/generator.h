@@ -104,7 +104,7 @@ class Generator {
   // Makes the next block, `Lanes` words at a time: uint64_t, or a vector of them.
   template <class Lanes>
   [[gnu::always_inline]] RULE void make_block() {
-    constexpr int kLanes = sizeof(Lanes) / sizeof(uint64_t);
+    constexpr int kLanes = sizeof(Lanes) / 8;
     constexpr int kHalf = kWords / 2;
     for (int i = 0; i < kHalf; i += kLanes) twist<Lanes>(i, i + kHalf);
     state_[kWords] = state_[0];

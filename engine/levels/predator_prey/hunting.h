@@ -49,7 +49,7 @@ class AvatarAnimation : public Component {
 
   RULE void run(World& world, Piece self, int /*task*/) const {
     int& left = world.vars(this, self).frames_left;
-    if (left > 0 && --left == 0 && !is_eaten(world, self)) world.set_state(self, lowered_);
+    if (runs_out(left) && !is_eaten(world, self)) world.set_state(self, lowered_);
   }
 
   RULE static void raise_arms(World& world, Piece prey) {

@@ -166,8 +166,8 @@ class TradeManager : public Component {
     Account& b = account(world, second);
     double to_a[kMostGoods];  // Doubles, since the event tells 0 from -0.
     for (int good = 0; good < kMostGoods; ++good) {
-      const int higher = larger(a.offer.amounts[good], b.offer.amounts[good]);
-      const int lower = smaller(a.offer.amounts[good], b.offer.amounts[good]);
+      const int higher = larger<int>(a.offer.amounts[good], b.offer.amounts[good]);
+      const int lower = smaller<int>(a.offer.amounts[good], b.offer.amounts[good]);
       const int moved = smaller(higher, larger(lower, -lower));
       to_a[good] = (a.offer.amounts[good] == higher ? 1.0 : -1.0) * moved;
       a.stock[good] += static_cast<int>(to_a[good]);

@@ -96,7 +96,7 @@ class Harvestable : public Component {
 
   RULE void update(World& world, Piece self) const {
     int& ripens_in = world.vars(this, self).ripens_in;
-    if (ripens_in == 0 || --ripens_in > 0) return;
+    if (!runs_out(ripens_in)) return;
     const auto tree = world.find<FruitType>(self);
     world.set_state(self, tree->species[tree.vars->species].ripe);
   }
