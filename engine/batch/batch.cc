@@ -250,11 +250,10 @@ void Batch::write_values(Lane& lane, const Row& row, const Observation& observat
     return convert<double>(&World(compiled.game, row.block.get()).player(observation.piece).reward,
                            1, out);
   }
-  if (std::ssize(lane.values) < observation.variable_size)
-    lane.values.resize(observation.variable_size);
+  double* const variable = lane.values.with_room(observation.variable_size);
   compiled.level->read(compiled.game, row.block.get(), observation.component, observation.piece,
-                       observation.variable, lane.values.data());
-  const double* values = lane.values.data() + observation.first;
+                       observation.variable, variable);
+  const double* values = variable + observation.first;
   switch (observation.dtype) {
     case Dtype::kFloat64:
       return convert<double>(values, observation.elements(), out);

@@ -82,7 +82,7 @@ class Batch {
   // A fixed share of the rows, with what drawing them needs.
   struct alignas(64) Lane {
     std::vector<std::unique_ptr<Palette>> palettes;
-    std::vector<double> values;
+    Scratch<double> values;
     std::vector<Failure> failures;
     Clock::duration spent{};
     bool on_caller = false;

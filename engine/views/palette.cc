@@ -158,7 +158,7 @@ void Palette::draw(const World& world, const CellCodes& cells, const View& view,
                    const std::shared_ptr<const Atlas>& atlas, uint8_t* out) {
   Sheet& sheet = sheet_for(atlas);
   const size_t count = static_cast<size_t>(view.rows()) * view.columns();
-  if (offsets_.size() < count) offsets_.resize(count);
+  offsets_.with_room(count);
   gather(world, cells, view, sheet);
   if (atlas) {
     copy_ids(sheet.bytes.data(), offsets_.data(), count,
@@ -179,8 +179,7 @@ void Palette::gather(const World& world, const CellCodes& cells, const View& vie
   if (view.follows != kNoPiece) eye = world.position(view.follows);
   const bool sees = view.follows == kNoPiece ||
                     (world.piece(view.follows).layer != kNoLayer && eye.x >= 0 && eye.y >= 0);
-  if (std::ssize(axes_) < rows + columns) axes_.resize(rows + columns);
-  uint32_t* const down = axes_.data();
+  uint32_t* const down = axes_.with_room(rows + columns);
   uint32_t* const along = down + rows;
   if (sees) {
     if (view.follows != kNoPiece) facing = world.facing(view.follows);
@@ -212,7 +211,7 @@ void Palette::gather(const World& world, const CellCodes& cells, const View& vie
       const int aside = column - view.frame.left;
       if (ahead > view.sight.forward || -ahead > view.sight.backward || aside > view.sight.right ||
           -aside > view.sight.left) {
-        offsets_[row * columns + column] = offset_of(kOutOfView * variants_);
+        offsets_.data()[row * columns + column] = offset_of(kOutOfView * variants_);
       }
     }
   }

@@ -9,6 +9,7 @@
 #include "grid/world.h"
 #include "views/atlas.h"
 #include "views/looks.h"
+#include "views/scratch.h"
 
 namespace engine {
 
@@ -18,7 +19,7 @@ struct CellCodes {
   uint64_t edition = 0;  // Of the palette that made them.
 };
 
-class Palette {
+class alignas(64) Palette {
  public:
   explicit Palette(std::shared_ptr<const Looks> looks);
 
@@ -68,8 +69,8 @@ class Palette {
   std::vector<Sheet> sheets_;
 
   // Scratch space.
-  std::vector<uint32_t> offsets_;
-  std::vector<uint32_t> axes_;
+  Scratch<uint32_t> offsets_;
+  Scratch<uint32_t> axes_;
   std::vector<uint64_t> marks_;
 };
 
