@@ -97,10 +97,10 @@ def memory(args):
     before = peak = process.memory_info().rss
     with MeltingpotEnv("commons_harvest__open", seed=0, num_envs=4096, observations="tiles") as env:
         data = env.reset()
-        for _ in range(2 * EPISODE):
+        for _ in range(EPISODE + 100):
             _, data = env.step_and_maybe_reset(env.rand_action(data))
             peak = max(peak, process.memory_info().rss)
-    with table("4,096 envs with tiles, 2,000 steps", "MB") as row:
+    with table("4,096 envs with tiles, 1,100 steps", "MB") as row:
         row("the whole process, at most", f"{peak / 1e6:.0f}")
         row("of that, before the env was built", f"{before / 1e6:.0f}")
 
