@@ -124,6 +124,7 @@ def check_cuda() -> None:
         "--Werror=all-warnings",
         f"-I{ENGINE}",
     ]
+    command += ["-Xcicc", "-O0", "-Xptxas", "-O0"]  # Optimising takes minutes, and checks nothing.
     levels = compile_all(command, sorted((ENGINE / "levels").rglob("*.cc")))
     print(f"The rules in {len(levels)} files compile for CUDA.")
 
