@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import enum
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -186,6 +186,11 @@ class BatchSimulator(abc.ABC):
     """Whether `observe` may be called at any time, and for any row: one that has no episode
     gets zeros. Observations then go straight into the tensors that the env returns."""
 
+    cell_size = 0
+    """For a simulator that `redraws` pictures made of square cells: a cell's side in pixels."""
+    celled: Collection[Key] = ()
+    """The keys of those pictures. `draw` gives each cell's int32 code under `(*key, "codes")`."""
+
     @abc.abstractmethod
     def start(self, first: Episodes, config: RowConfig) -> None:
         """Called once, before all else. `first` hints at each row's first episode."""
@@ -212,6 +217,25 @@ class BatchSimulator(abc.ABC):
         If the simulator `redraws`, and its env splits an array among groups of players,
         `out` holds a list in that array's place: one array for each player, with the row first.
         """
+
+    def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
+        """Only if it `redraws`: as `observe`, but for several `out`s, which may lack keys.
+
+        Their rows need not be adjacent in memory. Override it to draw only what is asked for, once.
+        """
+        failures: Failures = {}
+        fields = self.layout().observations.items()
+        for out in outs:
+            spare = {k: np.empty((len(rows), *f.shape), f.dtype) for k, f in fields if k not in out}
+            failures |= self.observe(rows, {**spare, **out})
+        return failures
+
+    def cell_pictures(self, first: int) -> np.ndarray:
+        """Returns the pixels of the codes from `first` on: `(n, cell_size, cell_size, 3)`.
+
+        A code never changes its meaning.
+        """
+        raise NotImplementedError
 
     def call(self, row: int, name: str, *args: Any) -> Any:
         """Serves an env's `_call`: by default, the method `name` is given the row first."""

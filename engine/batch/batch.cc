@@ -52,7 +52,10 @@ Batch::Batch(BatchConfig config)
       lanes_(std::clamp(config_.threads, 1, std::max(config_.rows, 1))),
       threads_(static_cast<int>(lanes_.size())) {
   for (const Counted& each : config_.counted) counters_ = std::max(counters_, each.counter + 1);
-  for (const Output& each : config_.outputs) counters_ = std::max(counters_, each.counter + 1);
+  for (const Output& each : config_.outputs) {
+    counters_ = std::max(counters_, each.counter + 1);
+    parts_ += each.parts;
+  }
 }
 
 void Batch::assign(int row, const std::shared_ptr<const CompiledGame>& game, std::string stream) {
@@ -223,22 +226,35 @@ void Batch::write(Lane& lane, int number, const Job& job) {
   if (job.targets.empty()) return;
   Row& row = rows_[number];
   Palette* palette = nullptr;
-  const Target* target = job.targets.data();
-  for (size_t index = 0; index < config_.outputs.size(); ++index) {
+  const auto draw = [&](size_t index, int part, uint8_t* out) {
     const Output& output = config_.outputs[index];
-    for (int part = 0; part < output.parts; ++part, ++target) {
-      uint8_t* out = target->first_row + target->row_stride * number;
-      if (!row.playable) {
-        std::memset(out, 0, output.part_bytes);
-      } else if (output.counter >= 0) {
-        std::memcpy(out, &row.counts[output.counter * config_.players + part], sizeof(int64_t));
-      } else if (const Observation& source = *row.stage->sources[index][part];
-                 source.source != Observation::Source::kPicture) {
-        write_values(lane, row, source, out);
-      } else {
-        if (palette == nullptr) palette = &refreshed_palette(lane, row);
-        palette->draw(World(row.stage->compiled->game, row.block.get()), row.cells, source.view,
-                      output.atlas, out);
+    if (!row.playable) {
+      std::memset(out, 0, output.part_bytes);
+    } else if (output.counter >= 0) {
+      std::memcpy(out, &row.counts[output.counter * config_.players + part], sizeof(int64_t));
+    } else if (const Observation& source = *row.stage->sources[index][part];
+               source.source != Observation::Source::kPicture) {
+      write_values(lane, row, source, out);
+    } else {
+      if (palette == nullptr) palette = &refreshed_palette(lane, row);
+      palette->draw(World(row.stage->compiled->game, row.block.get()), row.cells, source.view,
+                    output.form, out);
+    }
+  };
+  for (size_t index = 0, place = 0; index < config_.outputs.size(); ++index) {
+    const Output& output = config_.outputs[index];
+    for (int part = 0; part < output.parts; ++part, ++place) {
+      const uint8_t* drawn = nullptr;
+      for (size_t at = place; at < job.targets.size(); at += parts_) {
+        const Target& target = job.targets[at];
+        if (target.first_row == nullptr) continue;
+        uint8_t* out = target.first_row + target.row_stride * number;
+        if (drawn != nullptr) {
+          std::memcpy(out, drawn, output.part_bytes);
+        } else {
+          draw(index, part, out);
+          drawn = out;
+        }
       }
     }
   }
@@ -275,13 +291,13 @@ const CompiledGame& Batch::game(int row) const { return *playable_row(row).stage
 
 World Batch::world(int row) const { return {game(row).game, rows_[row].block.get()}; }
 
-void Batch::read(int row, const Observation& observation, const std::shared_ptr<const Atlas>& atlas,
-                 uint8_t* out) {
+void Batch::read(int row, const Observation& observation,
+                 const std::shared_ptr<const CellForm>& form, uint8_t* out) {
   const World played = world(row);
   Lane& lane = lanes_[lane_of(row)];
   if (observation.source != Observation::Source::kPicture)
     return write_values(lane, rows_[row], observation, out);
-  refreshed_palette(lane, rows_[row]).draw(played, rows_[row].cells, observation.view, atlas, out);
+  refreshed_palette(lane, rows_[row]).draw(played, rows_[row].cells, observation.view, form, out);
 }
 
 Span<const double> Batch::events(int row) const {

@@ -21,7 +21,7 @@ struct Failure {
   std::string message;
 };
 
-// Where one part of an output goes.
+// Where one part of an output goes; nowhere if `first_row` is null.
 struct Target {
   uint8_t* first_row = nullptr;
   ptrdiff_t row_stride = 0;
@@ -30,7 +30,9 @@ struct Target {
 // What one call works on. Each array has the row first.
 struct Job {
   const bool* rows = nullptr;
-  std::vector<Target> targets;        // For each part of each output, or none to draw nothing.
+  // Any number of sets, each with a target for each part of each output. A part is drawn once,
+  // and copied to its other targets while it is in the cache.
+  std::vector<Target> targets;
   std::function<bool()> interrupted;  // Asked now and then, on the caller's thread.
 };
 
@@ -60,7 +62,7 @@ class Batch {
   // These throw std::runtime_error unless the row has an episode.
   const CompiledGame& game(int row) const;
   World world(int row) const;
-  void read(int row, const Observation& observation, const std::shared_ptr<const Atlas>& atlas,
+  void read(int row, const Observation& observation, const std::shared_ptr<const CellForm>& form,
             uint8_t* out);
   // Those of the last step if they are gathered, else of the last frame.
   Span<const double> events(int row) const;
@@ -105,6 +107,7 @@ class Batch {
 
   BatchConfig config_;
   int counters_ = 0;
+  size_t parts_ = 0;  // Of all outputs.
   std::vector<Row> rows_;
   std::vector<Lane> lanes_;
   std::map<const CompiledGame*, std::weak_ptr<const Stage>> stages_;

@@ -24,10 +24,10 @@ Stage::EventLayout lay_out(const EventType& type, const std::vector<Counted>& co
 }  // namespace
 
 size_t observation_bytes(const CompiledGame& compiled, const Observation& observation,
-                         const Atlas* atlas) {
-  if (observation.source == Observation::Source::kPicture && atlas != nullptr) {
+                         const CellForm* form) {
+  if (observation.source == Observation::Source::kPicture && form != nullptr) {
     const auto size = static_cast<size_t>(compiled.looks->size);
-    return observation.elements() / (3 * size * size) * atlas->depth() * atlas->id_bytes();
+    return observation.elements() / (3 * size * size) * form->cell_bytes();
   }
   if (observation.dtype == Dtype::kUint8) return observation.elements();
   return observation.elements() * (observation.dtype == Dtype::kInt32 ? 4 : 8);
@@ -54,7 +54,7 @@ Stage::Stage(std::shared_ptr<const CompiledGame> game, const BatchConfig& config
     std::vector<const Observation*>& parts = sources.emplace_back();
     for (const std::string& name : output.observations) {
       parts.push_back(&compiled->observation(name));
-      if (observation_bytes(*compiled, *parts.back(), output.atlas.get()) != output.part_bytes) {
+      if (observation_bytes(*compiled, *parts.back(), output.form.get()) != output.part_bytes) {
         throw std::invalid_argument(
             "The observation '" + name +
             "' of this seed's game has another shape than the first game's. A "

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "settings/compiled.h"
-#include "views/atlas.h"
+#include "views/cell_form.h"
 
 namespace engine {
 
 // One array that the caller gets. Its parts are observations, or each player's count of a counter.
 struct Output {
   std::vector<std::string> observations;
-  std::shared_ptr<const Atlas> atlas;  // If set, pictures come as tile ids.
+  std::shared_ptr<const CellForm> form;  // Of pictures; pixels if it is null.
   int counter = -1;
   int parts = 0;
   size_t part_bytes = 0;
@@ -41,7 +41,7 @@ struct BatchConfig {
 };
 
 size_t observation_bytes(const CompiledGame& compiled, const Observation& observation,
-                         const Atlas* atlas);
+                         const CellForm* form);
 
 struct Stage {
   // Throws std::invalid_argument if the game does not fit the batch.

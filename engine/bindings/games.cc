@@ -1,8 +1,9 @@
-// Python's view of compiled games and atlases.
+// Python's view of compiled games, and of the forms that cells are written in.
 #include "bindings/bindings.h"
 #include "levels/level.h"
 #include "settings/compiled.h"
 #include "views/atlas.h"
+#include "views/codebook.h"
 
 namespace engine::bindings {
 namespace {
@@ -67,10 +68,18 @@ void add_games(nb::module_& module) {
   });
   module.def("compile", &CompiledGame::compile, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<CompiledGame>(module, "Game", nb::is_weak_referenceable())
+      .def_prop_ro("sprite_size", [](const CompiledGame& game) { return game.looks->size; })
       .def("observations", list_observations)
       .def("controls", list_controls)
       .def("sprites", list_sprites);
-  nb::class_<Atlas>(module, "Atlas")
+  const nb::class_<CellForm> form(module, "CellForm");
+  nb::class_<Codebook, CellForm>(module, "Codebook")
+      .def(nb::init<>())
+      .def("pictures", [](const Codebook& codebook, size_t first) {
+        const std::vector<uint8_t> pixels = codebook.pictures(first);
+        return nb::bytes(pixels.data(), pixels.size());
+      });
+  nb::class_<Atlas, CellForm>(module, "Atlas")
       .def("__init__", make_atlas)
       .def("take_substituted", &Atlas::take_substituted);
 }

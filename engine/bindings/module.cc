@@ -2,6 +2,7 @@
 #include "batch/batch.h"
 #include "bindings/bindings.h"
 #include "vectors.h"
+#include "views/atlas.h"
 
 namespace engine::bindings {
 namespace {
@@ -11,8 +12,11 @@ using Array = nb::ndarray<nb::c_contig, nb::device::cpu, Traits...>;
 using Mask = Array<const bool>;
 // Its rows may lie any distance apart.
 using Rows = nb::ndarray<nb::device::cpu>;
-// For each output: one array, or one for each of its parts.
-using Outputs = std::vector<std::vector<Rows>>;
+// Sets of targets. A set has, for each output: no array, one, or one for each of its parts.
+using Outputs = std::vector<std::vector<std::vector<Rows>>>;
+// Its observations, their form, its counter, and the bytes of a part.
+using OutputPlan = std::tuple<std::vector<std::string>,
+                              std::optional<std::shared_ptr<const CellForm>>, int, size_t>;
 using AtlasOrNone = std::shared_ptr<const Atlas>;
 using Failures = std::vector<std::tuple<int, bool, std::string>>;
 
@@ -38,6 +42,7 @@ Target checked_target(const Rows& array, size_t rows, size_t row_bytes) {
 
 void add_targets(const Output& output, const std::vector<Rows>& arrays, size_t rows,
                  std::vector<Target>& targets) {
+  if (arrays.empty()) return targets.resize(targets.size() + output.parts);
   if (std::ssize(arrays) == output.parts) {
     for (const Rows& array : arrays)
       targets.push_back(checked_target(array, rows, output.part_bytes));
@@ -58,16 +63,15 @@ class PythonBatch {
  public:
   PythonBatch(int rows, int players, int threads, int64_t frame_skip, int64_t max_frames,
               std::vector<std::map<std::string, int>> actions,
-              const std::vector<std::tuple<std::vector<std::string>, bool, int, size_t>>& outputs,
-              const AtlasOrNone& atlas, bool gathers_events,
+              const std::vector<OutputPlan>& outputs, bool gathers_events,
               const std::vector<std::tuple<std::string, std::string, int>>& counted)
       : batch_([&] {
           BatchConfig config{rows,       players,        threads,
                              frame_skip, max_frames,     std::move(actions),
                              {},         gathers_events, {}};
-          for (const auto& [names, tiled, counter, bytes] : outputs) {
+          for (const auto& [names, form, counter, bytes] : outputs) {
             const int parts = counter < 0 ? static_cast<int>(names.size()) : players;
-            config.outputs.push_back({names, tiled ? atlas : nullptr, counter, parts,
+            config.outputs.push_back({names, form.value_or(nullptr), counter, parts,
                                       counter < 0 ? bytes : sizeof(int64_t)});
           }
           for (const auto& [event, field, counter] : counted)
@@ -197,11 +201,11 @@ class PythonBatch {
   Failures run(const Mask& rows, const Outputs& outputs, Call call) {
     const Turn turn(user_);
     const std::vector<Output>& wanted = batch_.config().outputs;
-    if (!outputs.empty() && outputs.size() != wanted.size())
-      throw std::invalid_argument("An output is missing.");
     Job job{checked_data(rows, size()), {}, {}};
-    for (size_t i = 0; i < outputs.size(); ++i)
-      add_targets(wanted[i], outputs[i], size(), job.targets);
+    for (const auto& set : outputs) {
+      if (set.size() != wanted.size()) throw std::invalid_argument("An output is missing.");
+      for (size_t i = 0; i < set.size(); ++i) add_targets(wanted[i], set[i], size(), job.targets);
+    }
     job.interrupted = [] {
       const nb::gil_scoped_acquire gil;
       return PyErr_CheckSignals() != 0;
@@ -230,11 +234,10 @@ NB_MODULE(_engine, module) {  // NOLINT
   // An array that needed converting would be a copy, and what is written to it would be lost.
   nb::class_<PythonBatch>(module, "Batch")
       .def(nb::init<int, int, int, int64_t, int64_t, std::vector<std::map<std::string, int>>,
-                    const std::vector<std::tuple<std::vector<std::string>, bool, int, size_t>>&,
-                    const AtlasOrNone&, bool,
+                    const std::vector<OutputPlan>&, bool,
                     const std::vector<std::tuple<std::string, std::string, int>>&>(),
            "rows"_a, "players"_a, "threads"_a, "frame_skip"_a, "max_frames"_a, "actions"_a,
-           "outputs"_a, "atlas"_a.none(), "gathers_events"_a, "counted"_a)
+           "outputs"_a, "gathers_events"_a, "counted"_a)
       .def("assign", &PythonBatch::assign)
       .def("reset", &PythonBatch::reset, "rows"_a, "indices"_a, "outputs"_a.noconvert())
       .def("step", &PythonBatch::step, "rows"_a, "actions"_a, "rewards"_a.noconvert(),

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "batch/batch.h"
+#include "views/atlas.h"
 
 namespace engine::test {
 namespace {

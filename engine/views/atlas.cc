@@ -12,7 +12,7 @@ Atlas::Atlas(std::vector<Image> sprites, int depth, bool substitutes)
   if (sprites_.empty() || depth < 1) throw std::invalid_argument("An atlas cannot be empty.");
 }
 
-std::vector<int> Atlas::ids(const std::vector<const Image*>& stack) const {
+std::vector<uint8_t> Atlas::encode(const std::vector<const Image*>& stack, int /*size*/) const {
   std::vector<int> found;
   found.reserve(depth_);
   for (const Image* image : stack) found.push_back(id_of(*image));
@@ -23,8 +23,13 @@ std::vector<int> Atlas::ids(const std::vector<const Image*>& stack) const {
         "A cell shows " + std::to_string(found.size()) +
         " sprites, more than its layers allow. Use observations=\"rgb\" for this level.");
   }
-  found.resize(depth_);
-  return found;
+  std::vector<uint8_t> bytes;
+  for (const int id : found) {
+    for (int byte = 0; byte < id_bytes(); ++byte)
+      bytes.push_back(static_cast<uint8_t>(id >> 8 * byte));
+  }
+  bytes.resize(cell_bytes());
+  return bytes;
 }
 
 int Atlas::id_of(const Image& image) const {

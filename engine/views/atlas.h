@@ -4,11 +4,11 @@
 #include <atomic>
 #include <vector>
 
-#include "views/sprites.h"
+#include "views/cell_form.h"
 
 namespace engine {
 
-class Atlas {
+class Atlas : public CellForm {
  public:
   // Id 0 is transparent. With `substitutes`, a sprite that it lacks becomes the most similar one.
   Atlas(std::vector<Image> sprites, int depth, bool substitutes);
@@ -16,8 +16,9 @@ class Atlas {
   int depth() const { return depth_; }
   int id_bytes() const { return sprites_.size() <= 256 ? 1 : 2; }
 
-  // Returns a cell's ids, from the bottom up, padded with zeros.
-  std::vector<int> ids(const std::vector<const Image*>& stack) const;
+  size_t cell_bytes() const override { return static_cast<size_t>(depth_) * id_bytes(); }
+  // Gives a cell's ids, from the bottom up, padded with zeros.
+  std::vector<uint8_t> encode(const std::vector<const Image*>& stack, int size) const override;
   // Whether a sprite has been substituted since the last call.
   bool take_substituted() const { return substituted_.exchange(false); }
 

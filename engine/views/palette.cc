@@ -143,26 +143,25 @@ void Palette::code_marks(const World& world, const Depths& depths, CellCodes& ce
   }
 }
 
-Palette::Sheet& Palette::sheet_for(const std::shared_ptr<const Atlas>& atlas) {
+Palette::Sheet& Palette::sheet_for(const std::shared_ptr<const CellForm>& form) {
   auto sheet = std::find_if(sheets_.begin(), sheets_.end(),
-                            [&](const Sheet& each) { return each.atlas == atlas; });
+                            [&](const Sheet& each) { return each.form == form; });
   if (sheet == sheets_.end()) {
     if (sheets_.size() == kMostSheets) sheets_.pop_back();
-    sheet = sheets_.insert(sheets_.end(), {atlas, {}, {}, std::vector<uint8_t>(2 * kSlack)});
+    sheet = sheets_.insert(sheets_.end(), {form, {}, {}, std::vector<uint8_t>(2 * kSlack)});
   }
   sheet->offsets.resize(stacks_.size() * variants_);
   return *sheet;
 }
 
 void Palette::draw(const World& world, const CellCodes& cells, const View& view,
-                   const std::shared_ptr<const Atlas>& atlas, uint8_t* out) {
-  Sheet& sheet = sheet_for(atlas);
+                   const std::shared_ptr<const CellForm>& form, uint8_t* out) {
+  Sheet& sheet = sheet_for(form);
   const size_t count = static_cast<size_t>(view.rows()) * view.columns();
   offsets_.with_room(count);
   gather(world, cells, view, sheet);
-  if (atlas) {
-    copy_ids(sheet.bytes.data(), offsets_.data(), count,
-             static_cast<size_t>(atlas->depth()) * atlas->id_bytes(), out);
+  if (form) {
+    copy_ids(sheet.bytes.data(), offsets_.data(), count, form->cell_bytes(), out);
   } else {
     copy_pixels(sheet.bytes.data(), offsets_.data(), view.rows(), view.columns(), looks_->size,
                 out);
@@ -253,16 +252,8 @@ std::vector<Pose> Palette::visible_poses(uint32_t key) const {
   std::vector<const Image*> images;
   images.reserve(poses.size());
   for (const Pose pose : poses) images.push_back(&looks_->images[pose]);
-  std::vector<uint8_t> tile;
-  if (sheet.atlas) {
-    for (const int id : sheet.atlas->ids(images)) {
-      for (int byte = 0; byte < sheet.atlas->id_bytes(); ++byte)
-        tile.push_back(static_cast<uint8_t>(id >> 8 * byte));
-    }
-  } else {
-    tile.resize(3 * static_cast<size_t>(looks_->size) * looks_->size);
-    for (const Image* image : images) blend(*image, tile.data());
-  }
+  const std::vector<uint8_t> tile =
+      sheet.form ? sheet.form->encode(images, looks_->size) : blended(images, looks_->size);
   const auto offset = static_cast<uint32_t>(sheet.bytes.size() - kSlack);
   sheet.bytes.insert(sheet.bytes.begin() + offset, tile.begin(), tile.end());
   bytes_ += tile.size();

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "grid/world.h"
-#include "views/atlas.h"
+#include "views/cell_form.h"
 #include "views/looks.h"
 #include "views/scratch.h"
 
@@ -26,9 +26,9 @@ class alignas(64) Palette {
   // Brings the codes up to date. Call it before drawing a frame.
   void refresh(const World& world, const Depths& depths, CellCodes& cells);
 
-  // Writes RGB pixels, or tile ids if there is an atlas.
+  // Writes RGB pixels, or each cell in another form if one is given.
   void draw(const World& world, const CellCodes& cells, const View& view,
-            const std::shared_ptr<const Atlas>& atlas, uint8_t* out);
+            const std::shared_ptr<const CellForm>& form, uint8_t* out);
 
  private:
   // A stack is a smaller stack with one more sprite on top.
@@ -42,9 +42,9 @@ class alignas(64) Palette {
     uint32_t code = 0;  // 0 if it is free.
   };
 
-  // Finished tiles of one form: pixels, or the ids of one atlas.
+  // Finished tiles of one form, or pixels.
   struct Sheet {
-    std::shared_ptr<const Atlas> atlas;
+    std::shared_ptr<const CellForm> form;
     std::vector<uint32_t> offsets;  // By code plus variant; 0 until it is needed.
     std::map<std::vector<Pose>, uint32_t> known;
     std::vector<uint8_t> bytes;
@@ -55,7 +55,7 @@ class alignas(64) Palette {
   uint32_t add_stack(uint32_t below, Pose top);
   void index(uint32_t number);
   void code_marks(const World& world, const Depths& depths, CellCodes& cells);
-  Sheet& sheet_for(const std::shared_ptr<const Atlas>& atlas);
+  Sheet& sheet_for(const std::shared_ptr<const CellForm>& form);
   void gather(const World& world, const CellCodes& cells, const View& view, Sheet& sheet);
   std::vector<Pose> visible_poses(uint32_t key) const;
   uint32_t finish_tile(Sheet& sheet, uint32_t key);

@@ -3,19 +3,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-_Outputs: TypeAlias = Sequence[Sequence[np.ndarray]]
+_Outputs: TypeAlias = Sequence[Sequence[Sequence[np.ndarray]]]
 _Failures: TypeAlias = list[tuple[int, bool, str]]
 
 class Refusal(ValueError): ...
 
 class Game:
+    @property
+    def sprite_size(self) -> int: ...
     def observations(self) -> dict[str, tuple[tuple[int, ...], str] | None]: ...
     def controls(self) -> list[tuple[int, str, int, int]]: ...
     def sprites(
         self,
     ) -> tuple[int, list[str], list[list[bytes]], list[list[int]], list[list[int]]]: ...
 
-class Atlas:
+class CellForm: ...
+
+class Codebook(CellForm):
+    def pictures(self, first: int, /) -> bytes: ...
+
+class Atlas(CellForm):
     def __init__(self, sprites: np.ndarray, depth: int, substitutes: bool, /) -> None: ...
     def take_substituted(self) -> bool: ...
 
@@ -28,8 +35,7 @@ class Batch:
         frame_skip: int,
         max_frames: int,
         actions: Sequence[Mapping[str, int]],
-        outputs: Sequence[tuple[Sequence[str], bool, int, int]],
-        atlas: Atlas | None,
+        outputs: Sequence[tuple[Sequence[str], CellForm | None, int, int]],
         gathers_events: bool,
         counted: Sequence[tuple[str, str, int]],
     ) -> None: ...

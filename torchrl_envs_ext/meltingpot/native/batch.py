@@ -52,11 +52,22 @@ class NativeBatch(BatchSimulator):
         blueprint, atlas, size = self._blueprint, self._options.atlas, len(first)
         settings = blueprint.settings(first[0].stream)
         self.game = compile_game(settings)
-        self.specs = self.game.observations()
+        self.specs, self.cell_size = self.game.observations(), self.game.sprite_size
         controls = [Control(*control) for control in self.game.controls()]
         self.wiring = wiring = Wiring(blueprint, settings, self._options, self.specs, controls)
         counters = sorted({*wiring.counted.values()})
-        self._keys = [*wiring.sources, *wiring.tiled, *counters]
+        ids = _engine.Atlas(atlas.sprites, atlas.depth, False) if atlas else None
+        self._codebook = _engine.Codebook()
+        self.celled = [key for key in wiring.sources if key[1] == "RGB"]
+        outputs = {key: self._output(key, names, None) for key, names in wiring.sources.items()}
+        outputs |= {key: self._output(key, names, ids) for key, names in wiring.tiled.items()}
+        outputs |= {key: ((), None, counter, 0) for counter, key in enumerate(counters)}
+        for key in self.celled:
+            names, _, _, pixel_bytes = outputs[key]
+            cells = pixel_bytes // (3 * self.cell_size**2)
+            outputs[*key, "codes"] = names, self._codebook, _NO_COUNTER, 4 * cells
+        outputs[COLLECTIVE_REWARD] = wiring.names("REWARD"), None, _NO_COUNTER, 8
+        self._keys = list(outputs)[:-1]
         self.worlds = _engine.Batch(
             rows=size,
             players=wiring.players,
@@ -64,13 +75,7 @@ class NativeBatch(BatchSimulator):
             frame_skip=min(config.frame_skip, _MOST_FRAMES),
             max_frames=min(config.max_frames or 0, _MOST_FRAMES),
             actions=[{k: int(v) for k, v in action.items()} for action in blueprint.action_set],
-            outputs=[
-                *(self._output(key, names, False) for key, names in wiring.sources.items()),
-                *(self._output(key, names, True) for key, names in wiring.tiled.items()),
-                *(((), False, counter, 0) for counter in range(len(counters))),
-                (wiring.names("REWARD"), False, _NO_COUNTER, 8),
-            ],
-            atlas=_engine.Atlas(atlas.sprites, atlas.depth, False) if atlas else None,
+            outputs=list(outputs.values()),
             gathers_events=self._options.events,
             counted=[(*pair, counters.index(key)) for pair, key in wiring.counted.items()],
         )
@@ -81,10 +86,10 @@ class NativeBatch(BatchSimulator):
         for error in self.reset(np.arange(size) == 0, first).values():
             raise error
 
-    def _output(self, key: Key, names: Sequence[str], tiled: bool) -> tuple[Any, bool, int, int]:
+    def _output(self, key: Key, names: Sequence[str], form: Any) -> tuple[Any, Any, int, int]:
         field = self.layout().observations[key]
         size = math.prod(field.shape) * np.dtype(field.dtype).itemsize
-        return names, tiled, _NO_COUNTER, size // len(names)
+        return names, form, _NO_COUNTER, size // len(names)
 
     def layout(self) -> Layout:
         return self.wiring.layout
@@ -128,13 +133,23 @@ class NativeBatch(BatchSimulator):
         return failures
 
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
-        outputs = [*(_listed(out[key]) for key in self._keys), [self._frame_rewards]]
-        failed = self.worlds.observe(rows, outputs)
+        return self.draw(rows, [out])
+
+    def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
+        sets = [[*(_listed(out.get(key)) for key in self._keys), []] for out in outs]
+        collective = [array for out in outs for array in _listed(out.get(COLLECTIVE_REWARD))]
+        if collective:
+            sets[0][-1] = [self._frame_rewards]
+        failed = self.worlds.observe(rows, sets)
         # NumPy adds them up in stock too, and the order of a sum shows in its last bits.
         totals = np.add.reduce(self._frame_rewards, axis=1)
-        for array in _listed(out[COLLECTIVE_REWARD]):
+        for array in collective:
             np.copyto(array.T, totals, where=rows)
         return {row: RuntimeError(message) for row, _, message in failed}
+
+    def cell_pictures(self, first: int) -> np.ndarray:
+        pixels = np.frombuffer(self._codebook.pictures(first), np.uint8)
+        return pixels.reshape(-1, self.cell_size, self.cell_size, 3)
 
     def picture(self, row: int, player: int | None = None) -> np.ndarray:
         return self.worlds.read(row, ["WORLD.RGB" if player is None else f"{player + 1}.RGB"])[0]
@@ -147,4 +162,6 @@ class NativeBatch(BatchSimulator):
 
 
 def _listed(arrays: Any) -> list[np.ndarray]:
+    if arrays is None:
+        return []
     return arrays if isinstance(arrays, list) else [arrays]

@@ -52,10 +52,6 @@ class NativeSubstrate(Substrate):
         batch.start(Episodes.of([self._expected]), RowConfig())
         return batch
 
-    @functools.cached_property
-    def _sprite_size(self) -> int:
-        return self._batch.game.sprites()[0]
-
     def layout(self) -> Layout:
         return self._batch.layout()
 
@@ -90,7 +86,7 @@ class NativeSubstrate(Substrate):
         return self._batch.worlds.read(0, names)
 
     def tiles(self, names: tuple[str, ...], atlas: Atlas) -> np.ndarray:
-        check_sprite_size(atlas, (self._sprite_size,) * 2)
+        check_sprite_size(atlas, (self._batch.cell_size,) * 2)
         tiles = self._batch.worlds.read(0, names, _substituting(atlas))
         if _substituting(atlas).take_substituted():
             warn_of_unknown_sprite()
