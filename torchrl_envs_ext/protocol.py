@@ -221,11 +221,12 @@ class BatchSimulator(abc.ABC):
     def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
         """Only if it `redraws`: as `observe`, but for several `out`s, which may lack keys.
 
-        Their rows need not be adjacent in memory. Override it to draw only what is asked for, once.
+        Their rows need not be adjacent in memory, and only the first `out` is read soon.
+        Override it to draw only what is asked for, once.
         """
         failures: Failures = {}
         fields = self.layout().observations.items()
-        for out in outs:
+        for out in filter(None, outs):
             spare = {k: np.empty((len(rows), *f.shape), f.dtype) for k, f in fields if k not in out}
             failures |= self.observe(rows, {**spare, **out})
         return failures

@@ -6,6 +6,7 @@
 
 #include "levels/level.h"
 #include "random/seeds.h"
+#include "views/copying.h"
 
 namespace engine {
 namespace {
@@ -17,6 +18,7 @@ enum Ending : uint8_t { kGoesOn = 0, kTerminated = 1, kTruncated = 2 };
 
 constexpr auto kWorthThreads = 50us;
 constexpr auto kPollInterval = 20ms;
+constexpr size_t kLongCopy = 16384;
 
 class RuleError : public std::runtime_error {
  public:
@@ -111,6 +113,7 @@ std::vector<Failure> Batch::each_row(const Job& job, Clock::duration& cost_of_ro
             {row, dynamic_cast<const RuleError*>(&error) != nullptr, error.what()});
       }
     }
+    finish_streaming();
     lane.spent = Clock::now() - began;
   };
   if (lanes_.size() > 1 && active > 1 && cost_of_row * active > kWorthThreads) {
@@ -222,6 +225,40 @@ Palette& Batch::refreshed_palette(Lane& lane, Row& row) {
   return *palette;
 }
 
+// Puts one output of one row in all its targets, of which the first part's first is at `place`.
+template <class Draw>
+void Batch::deliver(Lane& lane, int number, const Job& job, size_t place, const Output& output,
+                    Draw draw) const {
+  const auto address = [&](size_t at) {
+    const Target& target = job.targets[at];
+    return target.first_row == nullptr ? nullptr : target.first_row + target.row_stride * number;
+  };
+  const size_t bytes = output.part_bytes;
+  // Parts that lie side by side in every set go together, since a long copy is cheaper.
+  const auto adjoins = [&](size_t part) {
+    for (size_t at = place + part; at < job.targets.size(); at += parts_) {
+      if (address(at) != (address(at - 1) == nullptr ? nullptr : address(at - 1) + bytes))
+        return false;
+    }
+    return true;
+  };
+  for (size_t first = 0, end = 0, parts = output.parts; first < parts; first = end) {
+    for (++end; end < parts && (end - first) * bytes < kLongCopy && adjoins(end);) ++end;
+    const size_t size = (end - first) * bytes;
+    uint8_t* drawn = nullptr;
+    for (size_t at = place + first; at < job.targets.size(); at += parts_) {
+      uint8_t* const out = address(at);
+      if (out == nullptr) continue;
+      if (drawn == nullptr) {
+        drawn = job.targets[at].cold ? lane.drawn.with_room(size) : out;
+        for (size_t part = first; part < end; ++part)
+          draw(static_cast<int>(part), drawn + (part - first) * bytes);
+      }
+      if (drawn != out) stream(drawn, size, out);
+    }
+  }
+}
+
 void Batch::write(Lane& lane, int number, const Job& job) {
   if (job.targets.empty()) return;
   Row& row = rows_[number];
@@ -243,20 +280,9 @@ void Batch::write(Lane& lane, int number, const Job& job) {
   };
   for (size_t index = 0, place = 0; index < config_.outputs.size(); ++index) {
     const Output& output = config_.outputs[index];
-    for (int part = 0; part < output.parts; ++part, ++place) {
-      const uint8_t* drawn = nullptr;
-      for (size_t at = place; at < job.targets.size(); at += parts_) {
-        const Target& target = job.targets[at];
-        if (target.first_row == nullptr) continue;
-        uint8_t* out = target.first_row + target.row_stride * number;
-        if (drawn != nullptr) {
-          std::memcpy(out, drawn, output.part_bytes);
-        } else {
-          draw(index, part, out);
-          drawn = out;
-        }
-      }
-    }
+    deliver(lane, number, job, place, output,
+            [&](int part, uint8_t* out) { draw(index, part, out); });
+    place += output.parts;
   }
 }
 

@@ -25,6 +25,7 @@ struct Failure {
 struct Target {
   uint8_t* first_row = nullptr;
   ptrdiff_t row_stride = 0;
+  bool cold = false;  // Whether it will have left the cache before it is read.
 };
 
 // What one call works on. Each array has the row first.
@@ -85,6 +86,7 @@ class Batch {
   struct alignas(64) Lane {
     std::vector<std::unique_ptr<Palette>> palettes;
     Scratch<double> values;
+    Scratch<uint8_t> drawn;
     std::vector<Failure> failures;
     Clock::duration spent{};
     bool on_caller = false;
@@ -102,6 +104,9 @@ class Batch {
   void gather_events(Row& row, const World& world) const;
   Palette& refreshed_palette(Lane& lane, Row& row);
   void write(Lane& lane, int number, const Job& job);
+  template <class Draw>
+  void deliver(Lane& lane, int number, const Job& job, size_t place, const Output& output,
+               Draw draw) const;
   static void write_values(Lane& lane, const Row& row, const Observation& observation,
                            uint8_t* out);
 

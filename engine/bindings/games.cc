@@ -74,7 +74,7 @@ void add_games(nb::module_& module) {
       .def("sprites", list_sprites);
   const nb::class_<CellForm> form(module, "CellForm");
   nb::class_<Codebook, CellForm>(module, "Codebook")
-      .def(nb::init<>())
+      .def(nb::init<int>())
       .def("pictures", [](const Codebook& codebook, size_t first) {
         const std::vector<uint8_t> pixels = codebook.pictures(first);
         return nb::bytes(pixels.data(), pixels.size());

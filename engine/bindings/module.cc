@@ -13,12 +13,15 @@ using Mask = Array<const bool>;
 // Its rows may lie any distance apart.
 using Rows = nb::ndarray<nb::device::cpu>;
 // Sets of targets. A set has, for each output: no array, one, or one for each of its parts.
+// Only the first set is read soon.
 using Outputs = std::vector<std::vector<std::vector<Rows>>>;
 // Its observations, their form, its counter, and the bytes of a part.
 using OutputPlan = std::tuple<std::vector<std::string>,
                               std::optional<std::shared_ptr<const CellForm>>, int, size_t>;
 using AtlasOrNone = std::shared_ptr<const Atlas>;
 using Failures = std::vector<std::tuple<int, bool, std::string>>;
+
+constexpr size_t kCacheBytes = size_t{4} << 20;
 
 template <class Given>
 auto* checked_data(const Given& array, size_t bytes) {
@@ -204,7 +207,14 @@ class PythonBatch {
     Job job{checked_data(rows, size()), {}, {}};
     for (const auto& set : outputs) {
       if (set.size() != wanted.size()) throw std::invalid_argument("An output is missing.");
-      for (size_t i = 0; i < set.size(); ++i) add_targets(wanted[i], set[i], size(), job.targets);
+      const size_t first = job.targets.size();
+      size_t bytes = 0;
+      for (size_t i = 0; i < set.size(); ++i) {
+        add_targets(wanted[i], set[i], size(), job.targets);
+        for (const Rows& array : set[i]) bytes += array.nbytes();
+      }
+      for (size_t at = first; at < job.targets.size(); ++at)
+        job.targets[at].cold = first > 0 || bytes > kCacheBytes;
     }
     job.interrupted = [] {
       const nb::gil_scoped_acquire gil;

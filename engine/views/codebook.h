@@ -11,6 +11,9 @@ namespace engine {
 
 class Codebook : public CellForm {
  public:
+  // Number 0 is black, as is all of a row that has no episode.
+  explicit Codebook(int size) { Codebook::encode({}, size); }
+
   size_t cell_bytes() const override { return sizeof(int32_t); }
   std::vector<uint8_t> encode(const std::vector<const Image*>& stack, int size) const override;
 

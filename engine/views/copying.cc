@@ -2,6 +2,10 @@
 
 #include <cstring>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include "vectors.h"
 
 namespace engine {
@@ -65,5 +69,33 @@ void copy_ids(const uint8_t* ids, const uint32_t* offsets, size_t cells, size_t 
   }
   for (; cell < cells; ++cell, out += width) std::memcpy(out, ids + offsets[cell], width);
 }
+
+#ifdef __x86_64__
+
+// NOLINTBEGIN(portability-simd-intrinsics)
+void stream(const uint8_t* from, size_t bytes, uint8_t* out) {
+  // Only whole lines of the cache gain by it.
+  constexpr size_t kLine = 64;
+  size_t at = 0;
+  if (bytes >= 4 * kLine) {
+    at = -reinterpret_cast<uintptr_t>(out) % kLine;
+    std::memcpy(out, from, at);
+    for (const size_t end = bytes - (bytes - at) % kLine; at < end; at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(out + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
+  }
+  std::memcpy(out + at, from + at, bytes - at);
+}
+
+void finish_streaming() { _mm_sfence(); }
+// NOLINTEND(portability-simd-intrinsics)
+
+#else
+
+void stream(const uint8_t* from, size_t bytes, uint8_t* out) { std::memcpy(out, from, bytes); }
+void finish_streaming() {}
+
+#endif
 
 }  // namespace engine

@@ -17,4 +17,9 @@ void copy_pixels(const uint8_t* tiles, const uint32_t* offsets, int rows, int co
 void copy_ids(const uint8_t* ids, const uint32_t* offsets, size_t cells, size_t width,
               uint8_t* out);
 
+// Copies past the caches, where the processor can. That saves reading what is overwritten, and
+// keeps the worlds in the cache. Call `finish_streaming` before another thread may read it.
+void stream(const uint8_t* from, size_t bytes, uint8_t* out);
+void finish_streaming();
+
 }  // namespace engine

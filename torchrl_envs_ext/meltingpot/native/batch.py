@@ -57,7 +57,7 @@ class NativeBatch(BatchSimulator):
         self.wiring = wiring = Wiring(blueprint, settings, self._options, self.specs, controls)
         counters = sorted({*wiring.counted.values()})
         ids = _engine.Atlas(atlas.sprites, atlas.depth, False) if atlas else None
-        self._codebook = _engine.Codebook()
+        self._codebook = _engine.Codebook(self.cell_size)
         self.celled = [key for key in wiring.sources if key[1] == "RGB"]
         outputs = {key: self._output(key, names, None) for key, names in wiring.sources.items()}
         outputs |= {key: self._output(key, names, ids) for key, names in wiring.tiled.items()}
@@ -67,7 +67,7 @@ class NativeBatch(BatchSimulator):
             cells = pixel_bytes // (3 * self.cell_size**2)
             outputs[*key, "codes"] = names, self._codebook, _NO_COUNTER, 4 * cells
         outputs[COLLECTIVE_REWARD] = wiring.names("REWARD"), None, _NO_COUNTER, 8
-        self._keys = list(outputs)[:-1]
+        self._places = {key: place for place, key in enumerate(outputs)}
         self.worlds = _engine.Batch(
             rows=size,
             players=wiring.players,
@@ -136,10 +136,16 @@ class NativeBatch(BatchSimulator):
         return self.draw(rows, [out])
 
     def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
-        sets = [[*(_listed(out.get(key)) for key in self._keys), []] for out in outs]
-        collective = [array for out in outs for array in _listed(out.get(COLLECTIVE_REWARD))]
+        sets, collective = [], []
+        for out in outs:
+            wanted: list[Sequence[np.ndarray]] = [()] * len(self._places)
+            for key, arrays in out.items():
+                wanted[self._places[key]] = arrays if type(arrays) is list else (arrays,)
+            collective += wanted[-1]
+            wanted[-1] = ()
+            sets.append(wanted)
         if collective:
-            sets[0][-1] = [self._frame_rewards]
+            sets[0][-1] = (self._frame_rewards,)
         failed = self.worlds.observe(rows, sets)
         # NumPy adds them up in stock too, and the order of a sum shows in its last bits.
         totals = np.add.reduce(self._frame_rewards, axis=1)
@@ -159,9 +165,3 @@ class NativeBatch(BatchSimulator):
 
     def close(self) -> None:
         vars(self).pop("worlds", None)
-
-
-def _listed(arrays: Any) -> list[np.ndarray]:
-    if arrays is None:
-        return []
-    return arrays if isinstance(arrays, list) else [arrays]
