@@ -16,13 +16,13 @@ import torch
 from learning_curves import plot_curves, write_curve
 from tensordict.nn import TensorDictModule
 from torch import nn
-from torchrl.collectors import Collector
 from torchrl.envs import InitTracker, TransformedEnv
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
 from tqdm import tqdm
 
 from torchrl_envs_ext import (
+    Collector,
     MeltingpotEnv,
     PlayerNetwork,
     PlayerPolicy,

@@ -6,11 +6,10 @@ python examples/tile_replay_buffer.py --steps 1000000
 import argparse
 
 import torch
-from torchrl.collectors import Collector
 from torchrl.data import LazyTensorStorage, TensorDictReplayBuffer
 from tqdm import tqdm
 
-from torchrl_envs_ext import MeltingpotEnv, RenderTiles
+from torchrl_envs_ext import Collector, MeltingpotEnv, RenderTiles
 
 
 def main():

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torchrl_envs_ext.adapters.video_logger import VideoLogger as VideoLogger
     from torchrl_envs_ext.brax.env import BraxEnv as BraxEnv
     from torchrl_envs_ext.brax.env import BraxWrapper as BraxWrapper
+    from torchrl_envs_ext.core.collector import Collector as Collector
     from torchrl_envs_ext.core.collector_state import collector_state_dict as collector_state_dict
     from torchrl_envs_ext.core.collector_state import (
         load_collector_state_dict as load_collector_state_dict,
@@ -63,6 +64,7 @@ _HOMES = {
     "BenchmarkSuite": "driving.benchmark.suite",
     "BraxEnv": "brax.env",
     "BraxWrapper": "brax.env",
+    "Collector": "core.collector",
     "CrafterEnv": "crafter.env",
     "CrafterRecorder": "crafter.recorder",
     "CrafterWrapper": "crafter.env",

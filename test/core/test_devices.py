@@ -6,12 +6,13 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from collecting import assert_collects_alike
 from tensordict import TensorDict
 from torchrl.collectors import Collector
 from torchrl.envs import check_env_specs
 from toy_env import WalkEnv, act, play
 
-from torchrl_envs_ext import collector_state_dict, load_collector_state_dict, testing
+from torchrl_envs_ext import MeltingpotEnv, collector_state_dict, load_collector_state_dict, testing
 from torchrl_envs_ext.core import transfer
 from torchrl_envs_ext.testing import assert_same
 
@@ -94,6 +95,68 @@ def test_actions_come_from_any_device(closing, device):
         env.reset()
         results.append(env.step(TensorDict(action=torch.tensor([1, 2], device=source)))["next"])
     assert_same(*results)
+
+
+@pytest.fixture
+def uploads(monkeypatch):
+    """Makes the CPU count as a remote device, and lists the bytes of each upload."""
+    sizes, send = [], transfer.Parcel.send
+
+    def counting(parcel):
+        sizes.append(sum(array.nbytes for array in parcel.arrays))
+        return send(parcel)
+
+    monkeypatch.setattr(transfer, "is_remote", lambda device: device is not None)
+    monkeypatch.setattr(transfer.Parcel, "send", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("coins", {"num_envs": 3}),
+        ("clean_up", {"num_envs": 40, "num_threads": 2, "events": True}),
+        ("collaborative_cooking__cramped", {"group_map": {"a": ["player_1"], "b": ["player_0"]}}),
+        ("paintball__king_of_the_hill", {}),
+    ],
+)
+def test_pixels_are_drawn_on_the_device_from_codes(closing, uploads, device, name, options):
+    plain, remote = (
+        closing(MeltingpotEnv(name, seed=0, max_steps=6, device=d, **options))
+        for d in (None, device)
+    )
+    data, shown = plain.reset(), remote.reset()
+    assert_same(shown, data)
+    for _ in range(8):
+        action = plain.full_action_spec.rand()
+        step, data = plain.step_and_maybe_reset(data.update(action))
+        remote_step, shown = remote.step_and_maybe_reset(shown.update(action))
+        assert_same(remote_step, step)
+    uploads.clear()
+    remote.observe()
+    (size,) = uploads
+    assert size < data.bytes() / 30
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("observations", ["rgb", "tiles"])
+def test_both_collectors_agree_on_a_device(uploads, device, observations):
+    options = {"seed": 0, "max_steps": 5, "num_envs": 2, "observations": observations}
+    assert_collects_alike(lambda: MeltingpotEnv("coins", device=device, **options))
+
+
+@pytest.mark.cuda
+def test_a_step_waits_for_the_gpu_only_to_read_the_actions(closing):
+    env = closing(MeltingpotEnv("coins", seed=0, num_envs=2, device="cuda:0"))
+    data = env.rand_action(env.reset())
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="synchronizing") as caught:
+            env.step_and_maybe_reset(data)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert sum("synchronizing CUDA" in str(each.message) for each in caught) == 1
 
 
 @pytest.mark.cuda

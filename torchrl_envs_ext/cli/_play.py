@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 from tensordict import TensorDictBase
-from torchrl.collectors import Collector
 from tqdm import tqdm
+
+from torchrl_envs_ext.core.collector import Collector
 
 _BATCH_STEPS = 50
 

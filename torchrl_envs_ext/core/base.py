@@ -141,6 +141,10 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
             )
         return super().state_dict(**module_options)
 
+    def _has_shortcuts(self) -> bool:
+        """Tells whether the env is a `ShortcutEnv` whose ways of stepping are all its own."""
+        return False
+
     def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
         mask = None if tensordict is None else tensordict.get(key, None)
         if mask is None:

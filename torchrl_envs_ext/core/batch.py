@@ -163,10 +163,10 @@ class Batch(Streams):
         if np.count_nonzero(endings):
             self._status[rows & (endings != 0) & (self._status == _RUNNING)] = _ENDED
 
-    def draw(self, out: Mapping[Key, Any]) -> None:
+    def draw(self, outs: Sequence[Mapping[Key, Any]]) -> None:
         """Has the simulator of an unbuffered pool write every row's observations."""
         assert isinstance(self.pool, LocalPool)
-        if failures := self.pool.simulator.observe(self._every_row, out):
+        if failures := self.pool.simulator.draw(self._every_row, outs):
             self._status[list(failures)] = _FAILED
             raise failures[min(failures)]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 from torchrl.collectors import Collector
-from torchrl.envs import TransformedEnv
 
 from torchrl_envs_ext.core import compat, state_format
 from torchrl_envs_ext.core.base import SeededEnv
+from torchrl_envs_ext.core.driver import unwrap
 
 _VERSION = 1
 _ENTRIES = ("env", "transforms", "collector", "carrier", "next_trajectory", "rng", "cuda_rng")
@@ -24,10 +24,7 @@ def _unwrap(collector: Any) -> tuple[SeededEnv, list[Any]]:
             f"Only a single-process Collector can be saved exactly, not a "
             f"{type(collector).__name__}. To use several cores, give its env num_envs."
         )
-    env, transforms = collector.env, []
-    while isinstance(env, TransformedEnv):
-        transforms.append(env.transform)
-        env = env.base_env
+    env, transforms = unwrap(collector.env)
     if not (isinstance(env, SeededEnv) and env._resumes):
         raise TypeError(
             f"A {type(env).__name__} cannot be saved in mid-episode. Use an env that can, "

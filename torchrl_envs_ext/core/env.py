@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -14,9 +15,11 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.actions import Actions
-from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
+from torchrl_envs_ext.core.base import batch_shape, check_float_dtype
 from torchrl_envs_ext.core.batch import Batch
-from torchrl_envs_ext.core.outputs import BufferedLeaf, DrawnLeaf, Leaf, Outputs
+from torchrl_envs_ext.core.outputs import BufferedLeaf, DrawnLeaf, Leaf, Outputs, Uploader
+from torchrl_envs_ext.core.recording import Recording
+from torchrl_envs_ext.core.shortcuts import ShortcutEnv
 from torchrl_envs_ext.core.specs import Route, composite_spec
 from torchrl_envs_ext.pool.buffers import Buffers
 from torchrl_envs_ext.pool.cores import usable_cores
@@ -25,6 +28,7 @@ from torchrl_envs_ext.pool.loop import SimulatorLoop
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.protocol import Layout, RowConfig
 
+_WORKER_TIMEOUT = 300.0
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -41,7 +45,7 @@ def one_at_a_time(method: _Method) -> _Method:
     return cast(_Method, locked)
 
 
-class SimulatorEnv(SeededEnv):
+class SimulatorEnv(ShortcutEnv):
     """A TorchRL env over one `Simulator`, or a batch of them.
 
     Args:
@@ -66,6 +70,7 @@ class SimulatorEnv(SeededEnv):
     """
 
     _batch: Batch
+    _recording: Recording | None = None
     _one_simulator_per_worker = False
     """Set for engines that allow one instance a process."""
 
@@ -82,7 +87,7 @@ class SimulatorEnv(SeededEnv):
         categorical_actions: bool = True,
         float_dtype: torch.dtype | None = None,
         device: Any = None,
-        worker_timeout: float = 300.0,
+        worker_timeout: float = _WORKER_TIMEOUT,
         on_worker_failure: str = "raise",
         batch_size: Sequence[int] | None = None,
         allow_done_after_reset: bool = False,
@@ -97,6 +102,13 @@ class SimulatorEnv(SeededEnv):
         check_float_dtype(float_dtype)
         if not (isinstance(worker_timeout, int | float) and worker_timeout > 0):
             raise ValueError(f"worker_timeout must be positive seconds, got {worker_timeout!r}.")
+        if worker_timeout != _WORKER_TIMEOUT and not workers:
+            warnings.warn(  # Not an error, since the same call once started workers.
+                "worker_timeout has no effect, since this env starts no workers. Pass num_workers "
+                "too, or leave it out.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         policy = _checks.one_of("on_worker_failure", on_worker_failure, ("raise", "restart"))
         self.categorical_actions = _checks.flag("categorical_actions", categorical_actions)
         self.max_steps, self._float_dtype = max_steps, float_dtype
@@ -169,8 +181,12 @@ class SimulatorEnv(SeededEnv):
             *self._leaves(flags, {(k,): v for k, v in self._flags.items()}, self.full_done_spec),
         ]
         paid = self._leaves(rewards, buffers.rewards, self.full_reward_spec)
-        self._reset_outputs = Outputs(state, self.batch_size, self._batch.draw)
-        self._step_outputs = Outputs([*state, *paid], self.batch_size, self._batch.draw)
+        drawn = [leaf for leaf in state if isinstance(leaf, DrawnLeaf)]
+        uploader = Uploader(drawn, getattr(self._batch.pool, "simulator", None))
+        self._reset_outputs = Outputs(state, self.batch_size, self._batch.draw, uploader)
+        self._step_outputs = Outputs(
+            [*state, *paid], self.batch_size, self._batch.draw, uploader, stepped=True
+        )
 
     def _leaves(self, routes: Sequence[Route], arrays: Any, spec: Any) -> list[Leaf]:
         return [BufferedLeaf(r, arrays[r.source], spec[r.key], self.batch_size) for r in routes]
@@ -256,7 +272,21 @@ class SimulatorEnv(SeededEnv):
             flags["truncated"][:] = endings & 2
         else:
             flags["terminated"][:] = endings
-        return outputs.build(self.device)
+        return outputs.build(self.device, self._recording)
+
+    @one_at_a_time
+    def _recorded(self, recording: Any, step: Callable[[Any], Any], data: TensorDictBase) -> Any:
+        vars(self)["_recording"] = recording  # A module's __setattr__ is slow.
+        try:
+            return step(data)
+        finally:
+            vars(self)["_recording"] = None
+
+    def _any_ended(self) -> bool:
+        return bool(np.count_nonzero(self._arrays.endings))
+
+    def _ended_rows(self) -> np.ndarray:
+        return self._arrays.endings != 0
 
     @one_at_a_time
     def observe(self) -> TensorDict:
@@ -287,6 +317,7 @@ class SimulatorEnv(SeededEnv):
         self.is_closed = True
         self._batch.pool.close()
         self._release_buffers()
+        vars(self).pop("_rollout_storage", None)
 
     def _release_buffers(self) -> None:
         """Drops every view of the buffers: shared memory is freed with the last one."""

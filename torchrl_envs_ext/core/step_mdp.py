@@ -46,11 +46,20 @@ def _entries(tensordict: Any) -> dict[str, Any]:
     return entries
 
 
+def _copy(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value
+    if (entries := plain_entries(value)) is None:
+        return value.copy()
+    copied = {name: _copy(inner) for name, inner in entries.items()}
+    return trusted_tensordict(copied, value.batch_size, value.device)
+
+
 def _merge(now: Any, after: Any, plan: dict[str, Any]) -> TensorDict:
     old, new, merged = _entries(now), _entries(after), {}
     for name, value in old.items():
         if name not in plan:
-            merged[name] = value if isinstance(value, torch.Tensor) else value.copy()
+            merged[name] = _copy(value)
     for name, verb in plan.items():
         if verb is _TAKE and isinstance(new[name], torch.Tensor):
             merged[name] = new[name]

@@ -1,8 +1,14 @@
-"""Moves a step's data between host and device, in one copy each way."""
+"""Moves a step's data between host and device, in one copy each way.
+
+Pinned blocks come from torch's host allocator, which reuses a block, but only once the copy that
+reads it has finished.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,31 +18,51 @@ from torchrl_envs_ext.core.specs import torch_dtype
 _ALIGNMENT = 16
 
 
-def upload(arrays: Sequence[np.ndarray], device: torch.device) -> list[torch.Tensor]:
-    """Returns copies of `arrays` on `device`, sent as one block.
+def is_remote(device: torch.device | None) -> bool:
+    return device is not None and device.type != "cpu"
 
-    Each call asks torch for its pinned block. Torch's host allocator hands a
-    block out again only once the copy that reads it has finished.
-    """
-    starts = np.cumsum([0, *(-(-a.nbytes // _ALIGNMENT) * _ALIGNMENT for a in arrays)])
-    cuda = device.type == "cuda"
-    staging = torch.empty(int(starts[-1]), dtype=torch.uint8, pin_memory=cuda)
-    host = staging.numpy()
-    spans = [slice(int(s), int(s) + a.nbytes) for s, a in zip(starts, arrays, strict=False)]
-    for span, array in zip(spans, arrays, strict=True):
-        host[span].view(array.dtype).reshape(array.shape)[...] = array
-    block = staging.to(device, non_blocking=cuda)
-    # Cloned, since torch.save refuses one storage viewed as several dtypes.
-    return [
-        block[span].view(torch_dtype(array.dtype)).reshape(array.shape).clone()
-        for span, array in zip(spans, arrays, strict=True)
-    ]
+
+def _host_block(size: int, device: torch.device) -> torch.Tensor:
+    return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=device.type == "cuda")
+
+
+class Parcel:
+    """Blank arrays in one block of host memory, to be filled and then sent."""
+
+    def __init__(self, forms: Sequence[tuple[Sequence[int], Any]], device: torch.device) -> None:
+        self._device, self._spans, end = device, [], 0
+        for shape, dtype in forms:
+            size = math.prod(shape) * np.dtype(dtype).itemsize
+            self._spans.append(slice(end, end + size))
+            end += -(-size // _ALIGNMENT) * _ALIGNMENT
+        self._block = _host_block(end, device)
+        host = self._block.numpy()
+        self.arrays = [
+            host[span].view(dtype).reshape(shape)
+            for span, (shape, dtype) in zip(self._spans, forms, strict=True)
+        ]
+
+    def send(self) -> list[torch.Tensor]:
+        block = self._block.to(self._device, non_blocking=self._device.type == "cuda")
+        # Cloned, since torch.save refuses one storage viewed as several dtypes.
+        return [
+            block[span].view(torch_dtype(array.dtype)).reshape(array.shape).clone()
+            for span, array in zip(self._spans, self.arrays, strict=True)
+        ]
+
+
+def upload(arrays: Sequence[np.ndarray], device: torch.device) -> list[torch.Tensor]:
+    """Returns copies of `arrays` on `device`."""
+    parcel = Parcel([(array.shape, array.dtype) for array in arrays], device)
+    for blank, array in zip(parcel.arrays, arrays, strict=True):
+        blank[...] = array
+    return parcel.send()
 
 
 def download(tensors: Sequence[torch.Tensor]) -> list[np.ndarray]:
     """Returns `tensors` as arrays, fetched together if they share a device."""
     tensors = [t.detach().float() if t.dtype is torch.bfloat16 else t for t in tensors]
-    if len(tensors) > 1 and not tensors[0].is_cpu and len({t.device for t in tensors}) == 1:
+    if tensors and not tensors[0].is_cpu and len({t.device for t in tensors}) == 1:
         return download_packed(tensors)
     return [tensor.numpy(force=True) for tensor in tensors]
 
@@ -45,7 +71,8 @@ def download_packed(tensors: Sequence[torch.Tensor]) -> list[np.ndarray]:
     flat = [t.detach().flatten().contiguous() for t in tensors]
     # One element counts as contiguous with any stride, but `view` wants a stride of 1.
     parts = [t.as_strided(t.shape, (1,)).view(torch.uint8) for t in flat]
-    pieces = torch.cat(parts).cpu().split([len(part) for part in parts])
+    packed = torch.cat(parts) if len(parts) > 1 else parts[0]
+    pieces = _host_block(len(packed), packed.device).copy_(packed).split(list(map(len, parts)))
     return [
         piece.clone().view(tensor.dtype).reshape(tensor.shape).numpy()
         for piece, tensor in zip(pieces, tensors, strict=True)
