@@ -92,8 +92,9 @@ def test_compiles_to_one_graph_that_still_checks(device, options):
     compiled = torch.compile(TileRenderer(ATLAS).to(device), fullgraph=True, **options)
     for size in (3, 2, 0):
         assert compiled(TILES[:size].to(device)).cpu().equal(PICTURES[:size])
-    with pytest.raises(ValueError, match="id 99"):
-        compiled(torch.full_like(TILES, 99, device=device))
+    if device == "cpu":  # A failed assertion would end the GPU's use: see test_tile_devices.py.
+        with pytest.raises(ValueError, match="id 99"):
+            compiled(torch.full_like(TILES, 99))
 
 
 def test_vmap_over_tiles_and_over_an_ensemble():
@@ -110,7 +111,6 @@ def with_stack(stack, dtype=torch.uint8):
     return tiles
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("count", "tiles", "message"),
     [
@@ -123,9 +123,9 @@ def with_stack(stack, dtype=torch.uint8):
         (20, with_stack([1, 0, 2, 0]), r"\[1, 0, 2, 0\] has a gap"),
     ],
 )
-def test_foreign_tiles_are_refused(count, tiles, message, device):
+def test_foreign_tiles_are_refused(count, tiles, message):
     with pytest.raises(ValueError, match=message):
-        TileRenderer(make_atlas(count))(tiles.to(device))
+        TileRenderer(make_atlas(count))(tiles)
 
 
 def test_bad_arguments_are_refused():

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from torchrl_envs_ext.core.compat import assert_on_device
+
 _FIX = "Use the tile_renderer() of the substrate and settings that made these tiles."
 
 
@@ -49,6 +51,13 @@ def check_tensor(tiles: object, depth: int, own: torch.dtype) -> None:
     if not isinstance(tiles, torch.Tensor):
         raise TypeError(f'Expected a tensor, such as td["TILES"], got {type(tiles).__name__}.')
     check_layout(tiles.shape, tiles.dtype, depth, own)
+
+
+def assert_ids(stacks: torch.Tensor, count: int) -> None:
+    """Makes the device check what `check_ids` does."""
+    ids, filled = stacks.int(), stacks.bool()
+    wrong = ((ids < 0) | (ids >= count)).any() | (filled[..., 1:] > filled[..., :-1]).any()
+    assert_on_device(~wrong, "These are not this module's tiles. On the CPU, the error says more.")
 
 
 def check_ids(stacks: torch.Tensor, count: int) -> None:

@@ -1,14 +1,14 @@
-"""Draws tiles on any device: blends each distinct stack once, then copies pixel rows."""
+"""Draws tiles on the CPU: blends each distinct stack once, then copies pixel rows."""
 
 from __future__ import annotations
 
 import torch
 
+from torchrl_envs_ext.core.mosaic import paste
 from torchrl_envs_ext.tiles.checks import check_ids
 
-# Cells drawn at a time. This bounds the scratch memory; on a GPU each pass also costs syncs.
 _CPU_CELLS = 2**17
-_DEVICE_CELLS = 2**22
+"""Cells drawn at a time, which bounds the scratch memory."""
 _MULTIPLIER = 0x5851F42D4C957F2D
 
 
@@ -17,24 +17,16 @@ def picture_shape(tiles: tuple[int, ...], sprites: tuple[int, ...]) -> tuple[int
 
 
 def draw(tiles: torch.Tensor, sprites: torch.Tensor) -> torch.Tensor:
-    """Returns the uint8 pictures of `tiles`, given RGBA `sprites` on the same device."""
+    """Returns the uint8 pictures of `tiles`, given RGBA `sprites`."""
     out = sprites.new_empty(picture_shape(tiles.shape, sprites.shape))
     if not out.numel():
         return out
-    count, height, width, _ = sprites.shape
     columns, depth = tiles.shape[-2:]
-    strips = tiles.reshape(-1, columns, depth)
-    # Wider words make fewer, larger copies.
-    word = torch.int64 if width % 8 == 0 else torch.uint8
-    pixels = out.view(len(strips), -1).view(word)
-    lines = torch.arange(height, dtype=torch.int32, device=tiles.device)[:, None]
-    size = max(1, (_CPU_CELLS if tiles.is_cpu else _DEVICE_CELLS) // columns)
-    for part, target in zip(strips.split(size), pixels.split(size), strict=True):
+    strips, size = tiles.reshape(-1, columns, depth), max(1, _CPU_CELLS // columns)
+    for part, target in zip(strips.split(size), out.view(len(strips), -1).split(size), strict=True):
         stacks, which = _distinct(part.reshape(-1, depth))
-        check_ids(stacks, count)
-        rows = _blend(stacks, sprites).view(-1, width * 3).view(word)
-        index = (which * height).view(-1, 1, columns) + lines
-        torch.index_select(rows, 0, index.view(-1), out=target.view(-1, rows.shape[1]))
+        check_ids(stacks, len(sprites))
+        paste(_blend(stacks, sprites), which.view(-1, columns), target)
     return out
 
 

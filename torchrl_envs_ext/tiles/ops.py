@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +11,7 @@ from torchrl_envs_ext.tiles import checks, drawing
 
 
 def _operator(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    options: dict[str, Any] = {}
-    if "tags" in inspect.signature(torch.library.custom_op).parameters:
-        options["tags"] = (torch.Tag.cudagraph_unsafe,)  # They read results back to the host.
-    op = torch.library.custom_op(
-        f"torchrl_envs_ext::{name}", run, mutates_args=(), schema=schema, **options
-    )
+    op = torch.library.custom_op(f"torchrl_envs_ext::{name}", run, mutates_args=(), schema=schema)
     op.register_fake(fake)
 
     def batched(info: Any, dims: Any, tiles: torch.Tensor, other: Any) -> Any:
@@ -34,7 +28,7 @@ def _operator(name: str, schema: str, run: Callable[..., Any], fake: Callable[..
 
 
 def _checked_ids(tiles: torch.Tensor, count: int) -> torch.Tensor:
-    checks.check_ids(tiles, count)
+    (checks.check_ids if tiles.is_cpu else checks.assert_ids)(tiles, count)
     return tiles.to(torch.int32, memory_format=torch.contiguous_format)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from torchrl_envs_ext._files import write_whole
-from torchrl_envs_ext.tiles import files, ops
+from torchrl_envs_ext.tiles import device_drawing, files, ops
 from torchrl_envs_ext.tiles.atlas import Atlas
 from torchrl_envs_ext.tiles.checks import check_origin, check_tensor
 
@@ -20,7 +20,7 @@ class TileRenderer(torch.nn.Module):
     """Maps tiles `(..., rows, columns, depth)` to uint8 pictures `(..., height, width, 3)`.
 
     Get one from `env.tile_renderer()` or `TileRenderer.load(path)`. It draws on the
-    device of the tiles; moving it there first saves a copy of the sprites at each call.
+    device of the tiles. Move it there before compiling it.
     Loading a state dict replaces its sprites, names and depth together.
 
     Attributes:
@@ -31,6 +31,8 @@ class TileRenderer(torch.nn.Module):
     """
 
     sprites: torch.Tensor
+    _host_sprites: torch.Tensor | None = None
+    """None in a renderer that an earlier release pickled."""
 
     def __init__(self, atlas: Atlas) -> None:
         super().__init__()
@@ -41,14 +43,22 @@ class TileRenderer(torch.nn.Module):
         self.names = tuple(atlas.names)
         self.depth = int(atlas.depth)
         self.tile_dtype = torch.from_numpy(np.empty(0, atlas.dtype)).dtype
-        sprites = torch.from_numpy(atlas.sprites.copy()).to(device)
-        self.register_buffer("sprites", sprites, persistent=False)  # See get_extra_state.
+        self._host_sprites = sprites = torch.from_numpy(atlas.sprites.copy())
+        self.register_buffer(
+            "sprites", sprites.to(device), persistent=False
+        )  # See get_extra_state.
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
-        """Draws `tiles`, or raises `ValueError` if they cannot be this renderer's."""
+        """Draws `tiles`, or raises `ValueError` if they cannot be this renderer's.
+
+        On a GPU, a wrong id fails an assertion on the device, as it does in an `nn.Embedding`.
+        """
         check_tensor(tiles, self.depth, self.tile_dtype)
-        check_origin(tiles, self.sprites)
-        return ops.draw(tiles, self.sprites.to(tiles.device))
+        check_origin(tiles, self.sprites if self._host_sprites is None else self._host_sprites)
+        sprites = device_drawing.resident(self.sprites, tiles.device)
+        if tiles.is_cpu:
+            return ops.draw(tiles, sprites)
+        return device_drawing.draw(ops.checked_ids(tiles, len(sprites)), sprites)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes all that `load` needs to one file, which is replaced whole or not at all."""
