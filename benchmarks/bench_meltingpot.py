@@ -9,13 +9,24 @@ import functools
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
+import torchrl.collectors
 import torchrl.envs
-from timing import PANEL, Timing, in_collector, seconds_each, table
+from timing import BATCH, EPISODE, PANEL, in_collector, seconds_each, table
 
-from torchrl_envs_ext import MeltingpotEnv
+from torchrl_envs_ext import Collector, MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
+
+THEIRS = torchrl.collectors.Collector
+# The rows, the observations, and the options that TorchRL's Collector gets.
+CASES = {
+    "One env, pixels": (None, "rgb", {}),
+    "64 envs, pixels": (64, "rgb", {"return_same_td": True}),
+    "256 envs, tiles": (256, "tiles", {}),
+}
 
 
 @contextlib.contextmanager
@@ -37,54 +48,12 @@ def incumbent(name):
     return torchrl.envs.MeltingpotEnv(name)
 
 
-@functools.cache
-def incumbent_alone(name, steps):
-    with quiet():
-        return in_collector(incumbent(name), steps, warm_up=True)
-
-
-def reset_seconds(name):
-    with MeltingpotEnv(name, seed=0) as env:
-        env.reset()
-        return seconds_each(env.reset, 200)
-
-
-def single(args):
-    header = [
-        "Incumbent (s)",
-        "Ours (s)",
-        "End to end",
-        "Incumbent's reset (ms)",
-        "Ours (µs)",
-        "Reset",
-    ]
-    ratios = {}
-    with table("Substrate", *header) as row:
-        for name in args.names:
-            theirs = incumbent_alone(name, args.peer_steps)
-            ours, reset = (
-                in_collector(MeltingpotEnv(name, seed=0), warm_up=True),
-                reset_seconds(name),
-            )
-            ratios[name] = theirs.end_to_end / ours.end_to_end
-            seconds = (f"{timing.end_to_end:.2f}" for timing in (theirs, ours))
-            resets = f"{theirs.reset * 1e3:.0f}", f"{reset * 1e6:.0f}", theirs.reset / reset
-            row(name, *seconds, ratios[name], *resets)
-    if args.plot:
-        plot(ratios, args.plot)
-
-
-def plot(ratios, path):
-    from matplotlib.figure import Figure
-
-    names = sorted(ratios, key=ratios.get)
-    figure = Figure(figsize=(9, 1 + 0.19 * len(names)), layout="constrained")
-    axes = figure.subplots()
-    axes.bar_label(axes.barh(names, [ratios[name] for name in names]), fmt=" %.1fx", fontsize=7)
-    axes.tick_params(labelsize=7)
-    axes.margins(x=0.07, y=0.01)
-    axes.set_xlabel("times faster than TorchRL's wrapper: one env, 1,000 steps and a reset")
-    figure.savefig(path, dpi=90)
+def with_a_reset(env, steps):
+    """Whole episodes would take the incumbent too long, so its reset is timed apart."""
+    step = in_collector(THEIRS, env, steps, length=min(steps, BATCH), warm_up=1)
+    reset = seconds_each(env.reset, 1) / env.batch_size.numel()
+    env.close()
+    return step + reset / EPISODE
 
 
 def in_async_pool(name, workers, steps):
@@ -110,47 +79,111 @@ def in_async_pool(name, workers, steps):
     step = (time.perf_counter() - start) / received
     reset = seconds_each(pool.reset, 1)
     pool.shutdown()
-    return Timing(step, reset / workers)
+    return step + reset / workers / EPISODE
 
 
-def batched(args):
-    peers = ["One env (s)", "`ParallelEnv` (s)", "`AsyncEnvPool` (s)"]
-    cases = {
-        "256 with tiles": (256, "tiles", False),
-        "64 with pixels": (64, "rgb", False),
-        "The same, no clone": (64, "rgb", True),
-    }
-    with table("Substrate", *peers, *cases) as row:
+def incumbent_best(name, args):
+    with quiet():
+        make = functools.partial(incumbent, name)
+        alone = with_a_reset(make(), args.peer_steps)
+        parallel = torchrl.envs.ParallelEnv(args.workers, make, mp_start_method="fork")
+        pooled = with_a_reset(parallel, args.peer_steps)
+        return min(alone, pooled, in_async_pool(name, args.workers, args.peer_steps))
+
+
+def build(name, rows, observations, args, steps=EPISODE):
+    options = {"num_envs": rows, "num_threads": args.workers, "observations": observations}
+    return MeltingpotEnv(name, seed=0, max_steps=steps, **options)
+
+
+def memset(env, threads):
+    """Returns the seconds to fill one env-step's share of a batch: a step and its "next"."""
+    rows = env.batch_size.numel()
+    size = 2 * BATCH * env.observation_spec.zero().bytes()
+    blocks = [np.array_split(np.ones(size, np.uint8), min(threads, rows)) for _ in range(2)]
+    with ThreadPoolExecutor(threads) as pool:
+
+        def fill():
+            for parts in blocks:
+                list(pool.map(lambda part: part.fill(2), parts))
+
+        return min(seconds_each(fill, 1) for _ in range(3)) / (2 * BATCH * rows)
+
+
+def collectors(args):
+    results = {case: [] for case in CASES}
+    for name in args.names:
+        peer = incumbent_best(name, args)
+        for case, (rows, observations, options) in CASES.items():
+            with build(name, rows, observations, args) as env:
+                theirs = in_collector(THEIRS, env, EPISODE, **options)
+                ours = in_collector(Collector, env, EPISODE)
+                results[case].append((name, peer, theirs, ours, memset(env, args.workers)))
+    times = ["Incumbent (µs)", "TorchRL's (µs)", "Ours (µs)", "`memset` (µs)"]
+    for case, lines in results.items():
+        with table(case, *times, "TorchRL's", "Ours", "`memset`") as row:
+            for name, peer, *seconds in lines:
+                shown = (f"{each * 1e6:.1f}" for each in (peer, *seconds))
+                row(name, *shown, *(peer / each for each in seconds))
+
+
+def scaling(args):
+    """Batches of equal size, and short episodes, since 4,096 long ones take minutes."""
+    with table("Substrate", "256 envs (µs)", "4,096 envs (µs)", "4,096 is faster by") as row:
         for name in args.names:
-            theirs = [incumbent_alone(name, args.peer_steps)]
+            seconds = []
+            for rows in 256, 4096:
+                with build(name, rows, "tiles", args, 96) as env:
+                    seconds.append(in_collector(Collector, env, 96, length=3 * 4096 // rows))
+            row(name, *(f"{each * 1e6:.2f}" for each in seconds), seconds[0] / seconds[1])
+
+
+def survey(args):
+    """A quicker look at many substrates, against the incumbent's one env."""
+    ratios = {}
+    with table("Substrate", *CASES) as row:
+        for name in args.names:
             with quiet():
-                make = functools.partial(incumbent, name)
-                parallel = torchrl.envs.ParallelEnv(args.workers, make, mp_start_method="fork")
-                theirs.append(in_collector(parallel, args.peer_steps, warm_up=True))
-                theirs.append(in_async_pool(name, args.workers, args.peer_steps))
-            ours = []
-            for rows, form, same in cases.values():
-                env = MeltingpotEnv(
-                    name, seed=0, num_envs=rows, num_threads=args.workers, observations=form
-                )
-                ours.append(in_collector(env, args.steps, warm_up=True, return_same_td=same))
-            best = min(timing.end_to_end for timing in theirs)
-            seconds = (f"{timing.end_to_end:.2f}" for timing in theirs)
-            row(name, *seconds, *(best / timing.end_to_end for timing in ours))
+                peer = with_a_reset(incumbent(name), args.peer_steps)
+            ratios[name] = []
+            for rows, observations, _ in CASES.values():
+                with build(name, rows, observations, args, 200) as env:
+                    ratios[name].append(peer / in_collector(Collector, env, 200, length=20))
+            row(name, *ratios[name])
+    if args.plot:
+        plot(ratios, args.plot)
+
+
+def plot(ratios, path):
+    from matplotlib.figure import Figure
+
+    names = sorted(ratios, key=lambda name: ratios[name][-1])
+    figure = Figure(figsize=(9, 1 + 0.17 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    for index, case in enumerate(CASES):
+        axes.scatter([ratios[name][index] for name in names], names, s=14, label=case, zorder=2)
+    axes.set(xscale="log", xlabel="times faster than one env of TorchRL's wrapper")
+    axes.xaxis.set_major_formatter("{x:,.0f}x")
+    axes.tick_params(axis="y", labelsize=7)
+    axes.margins(y=0.01)
+    axes.grid(which="both", color="0.92")
+    figure.legend(loc="outside upper right", ncols=len(CASES))
+    figure.savefig(path, dpi=90)
 
 
 def main():
-    parts = {part.__name__: part for part in (single, batched)}
+    parts = {part.__name__: part for part in (collectors, scaling, survey)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--names", nargs="+", default=PANEL, help='substrates, or "all"')
-    parser.add_argument("--peer-steps", type=int, default=200, help="scaled up to 1,000")
-    parser.add_argument("--steps", type=int, default=300, help="of our batches, likewise")
+    parser.add_argument("--peer-steps", type=int, default=100, help="the incumbent's timed steps")
     parser.add_argument(
         "--workers", type=int, default=2, help="the peers' processes, and our threads"
     )
-    parser.add_argument("--plot", help="where `single` writes a picture")
+    parser.add_argument("--plot", help="where `survey` writes a picture")
     args = parser.parse_args()
+    if args.plot and "survey" not in args.parts:
+        parser.error("only `survey` writes a --plot")
     if args.names == ["all"]:
         args.names = catalogue.substrates()
     torch.set_num_threads(1)

@@ -1,4 +1,4 @@
-"""Measures tiles against pixels: stored size, and drawing on one core and on a GPU.
+"""Measures tiles against pixels: stored size, and drawing on one core.
 
 The peer is dmlab2d's own `observation("N.RGB")`, which runs the level's stock view code.
 Its world is built by this package, since the stock builder would take minutes.
@@ -10,10 +10,9 @@ import time
 
 import numpy as np
 import torch
-from timing import PANEL
+from timing import PANEL, seconds_each
 
 from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.core.transfer import upload
 from torchrl_envs_ext.meltingpot.lab2d.world import World
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
@@ -26,15 +25,8 @@ def stored_bytes(steps):
     return sum(leaf.nbytes for leaf in steps[0].values(True, True))
 
 
-def seconds(call, wait=lambda: None):
-    times = []
-    for _ in range(9):
-        wait()
-        start = time.perf_counter()
-        call()
-        wait()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def seconds(call):
+    return statistics.median(seconds_each(call, 1) for _ in range(9))
 
 
 def engine_seconds(name):
@@ -55,32 +47,12 @@ def engine_seconds(name):
     return total
 
 
-def gpu_row(renderer, views):
-    """Returns microseconds for a batch of views, and for what a step of 16 envs uploads."""
-    device = torch.device("cuda")
-    renderer = renderer.to(device)
-
-    def micros(call):
-        return 1e6 * seconds(call, torch.cuda.synchronize)
-
-    def tiles_then_draw():
-        return [renderer(part) for part in upload(step_tiles, device)]
-
-    tiles = views["batch"].to(device)
-    pictures = renderer(tiles)
-    step_tiles = [part.numpy() for part in views["step"]]
-    step_pixels = [part.cpu().numpy() for part in tiles_then_draw()]
-    copy, draw = micros(pictures.clone), micros(lambda: renderer(tiles))
-    pixels, drawn = micros(lambda: upload(step_pixels, device)), micros(tiles_then_draw)
-    return [copy, draw, copy / draw, pixels, drawn, pixels / drawn]
-
-
 def measure(name):
     env = MeltingpotEnv(name, seed=0, prefetch=False)
     rgb_bytes = stored_bytes(env.rollout(1))
     env.close()
     env = MeltingpotEnv(name, seed=0, prefetch=False, observations="tiles")
-    steps = env.rollout(max(16, -(-VIEWS // len(env.agent_names))), break_when_any_done=False)
+    steps = env.rollout(-(-VIEWS // len(env.agent_names)), break_when_any_done=False)
     renderer = env.tile_renderer()
     env.close()
     tile_bytes = stored_bytes(steps)
@@ -88,9 +60,7 @@ def measure(name):
     engine, ours = (
         1e6 * s / VIEWS for s in (engine_seconds(name), seconds(lambda: renderer(batch)))
     )
-    cpu = [rgb_bytes / 1e3, tile_bytes / 1e3, rgb_bytes / tile_bytes, engine, ours, engine / ours]
-    views = {"batch": batch, "step": [steps[key][:16] for key in (TILES, "TILES")]}
-    return cpu, gpu_row(renderer, views) if torch.cuda.is_available() else None
+    return [rgb_bytes / 1e3, tile_bytes / 1e3, rgb_bytes / tile_bytes, engine, ours, engine / ours]
 
 
 def table(columns, rows):
@@ -112,15 +82,7 @@ def main():
     torch.manual_seed(0)
     results = {name: measure(name) for name in names}
     columns = ["RGB kB/step", "Tiles kB/step", "Ratio", "Engine µs/view", "Ours µs/view", "Ratio"]
-    table(columns, {name: cpu for name, (cpu, _) in results.items()})
-    if not torch.cuda.is_available():
-        print("No GPU: the CUDA path was not measured.")
-        return
-    print(
-        f"{torch.cuda.get_device_name()}; copy and draw are of {VIEWS} views, uploads of 16 envs.\n"
-    )
-    columns = ["Copy µs", "Draw µs", "Ratio", "RGB upload µs", "Tile upload + draw µs", "Ratio"]
-    table(columns, {name: gpu for name, (_, gpu) in results.items()})
+    table(columns, results)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """What the Melting Pot benchmarks share: the panel, and how an env is timed."""
 
+import collections
 import contextlib
 import dataclasses
+import itertools
 import statistics
 import time
 
 import torch
-from torchrl.collectors import Collector
 
 PANEL = [
     "collaborative_cooking__cramped",
@@ -36,21 +37,16 @@ class Timing:
         return EPISODE * self.step + self.reset
 
 
-def in_collector(env, steps=STEPS, warm_up=False, **options):
-    """Times `steps` random steps of every env, then one reset."""
+def in_collector(kind, env, steps, length=BATCH, warm_up=2, **options):
+    """Returns the seconds of one env's random step. Two batches are in use at a time."""
     torch.manual_seed(0)
-    rows = env.batch_size.numel()
-    collector = Collector(env, None, frames_per_batch=BATCH * rows, total_frames=-1, **options)
-    batches = iter(collector)
-    if warm_up:
-        next(batches)
-    start = time.perf_counter()
-    for _ in range(steps // BATCH):
-        next(batches)
-    step = (time.perf_counter() - start) / (steps // BATCH * BATCH)
-    reset = seconds_each(env.reset, 1)
-    collector.shutdown()
-    return Timing(step / rows, reset / rows)
+    frames, count = length * env.batch_size.numel(), steps // length
+    collector = kind(env, None, frames_per_batch=frames, **options)
+    batches, held = iter(collector), collections.deque(maxlen=1)
+    held.extend(itertools.islice(batches, warm_up))
+    seconds = seconds_each(lambda: held.append(next(batches)), count)
+    collector.shutdown(close_env=False)
+    return seconds / frames
 
 
 def seconds_each(call, times):
