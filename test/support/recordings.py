@@ -22,6 +22,7 @@ FRAMES_AFTER_RESET = 50
 RELEASE_FRAMES = 100_000
 RELEASE_OPTIONS = {"seed": 7, "observations": "tiles", "events": True, "truncate": True}
 PICTURE_EVERY = 50
+TILES = "agents", "observation", "TILES"
 _seeds = []
 
 
@@ -100,8 +101,9 @@ def record_own(name, frames=RELEASE_FRAMES):
         data = env.reset()
         actions, digests = [], digests_of_every_key(env, data, 0, [0])
         while len(actions) < frames and not data["done"]:
-            actions.append(policy(env, data.select(("agents", "observation", "TILES"))[0]))
-            data = step(env, data, actions[-1][None])
+            actions.append(policy(env, {TILES: data.get(TILES)[0]}))
+            # TorchRL's own step would take as long as the frame.
+            data = env._step(data.set(("agents", "action"), torch.from_numpy(actions[-1][None])))
             digests += digests_of_every_key(env, data, len(actions), [0])
         yield actions, digests
         frames -= len(actions)
