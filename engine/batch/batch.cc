@@ -29,13 +29,14 @@ void check(const CompiledGame& compiled, const World& world) {
   if (world.header.fault.happened) throw RuleError(compiled.describe(world.header.fault));
 }
 
-Span<const double> events_of(const World& world) {
+void append_events(const World& world, std::vector<double>& list) {
   if (world.header.events_lost) {
     throw std::runtime_error(
         "One frame has more events than the native engine keeps. Pass engine=\"lua\", or do not "
         "ask for events.");
   }
-  return world.events();
+  world.each_event_stretch(
+      [&](Span<const double> values) { list.insert(list.end(), values.begin(), values.end()); });
 }
 
 template <class T>
@@ -163,7 +164,8 @@ void Batch::start(Row& row, int64_t index) const {
   const World world(compiled.game, row.block.get());
   check(compiled, world);
   row.counts.assign(static_cast<size_t>(counters_) * config_.players, 0);
-  if (config_.gathers_events) row.gathered.assign(events_of(world).begin(), events_of(world).end());
+  row.gathered.clear();
+  if (config_.gathers_events) append_events(world, row.gathered);
   row.playable = true;
 }
 
@@ -203,9 +205,9 @@ void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
 }
 
 void Batch::gather_events(Row& row, const World& world) const {
-  const Span<const double> events = events_of(world);
-  row.gathered.insert(row.gathered.end(), events.begin(), events.end());
-  for (const double* at = events.begin(); at < events.end();) {
+  const auto earlier = std::ssize(row.gathered);
+  append_events(world, row.gathered);
+  for (auto at = row.gathered.begin() + earlier; at < row.gathered.end();) {
     const Stage::EventLayout& layout = row.stage->events[static_cast<size_t>(*at++)];
     for (const Stage::Tally& tally : layout.tallies) {
       const double player = at[tally.value];
@@ -326,10 +328,11 @@ void Batch::read(int row, const Observation& observation,
   refreshed_palette(lane, rows_[row]).draw(played, rows_[row].cells, observation.view, form, out);
 }
 
-Span<const double> Batch::events(int row) const {
-  if (!config_.gathers_events) return events_of(world(row));
-  const std::vector<double>& gathered = playable_row(row).gathered;
-  return {gathered.data(), static_cast<int>(gathered.size())};
+std::vector<double> Batch::events(int row) const {
+  if (config_.gathers_events) return playable_row(row).gathered;
+  std::vector<double> latest;
+  append_events(world(row), latest);
+  return latest;
 }
 
 }  // namespace engine

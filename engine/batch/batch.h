@@ -66,7 +66,7 @@ class Batch {
   void read(int row, const Observation& observation, const std::shared_ptr<const CellForm>& form,
             uint8_t* out);
   // Those of the last step if they are gathered, else of the last frame.
-  Span<const double> events(int row) const;
+  std::vector<double> events(int row) const;
 
  private:
   using Clock = std::chrono::steady_clock;

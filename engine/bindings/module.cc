@@ -137,9 +137,9 @@ class PythonBatch {
   nb::list events(int row) {
     const Turn turn(user_);
     const CompiledGame& game = batch_.game(row);
-    const Span<const double> values = batch_.events(row);
+    const std::vector<double> values = batch_.events(row);
     nb::list events;
-    for (const double* at = values.begin(); at < values.end();) {
+    for (const double* at = values.data(); at < values.data() + values.size();) {
       const EventType& type = game.events[static_cast<size_t>(*at++)];
       nb::list payload;
       for (const EventPart& part : type.parts) {

@@ -1,4 +1,4 @@
-// Stops one kind of beam.
+// Components that stop beams: one kind, or all.
 #pragma once
 
 #include "grid/world.h"
@@ -18,6 +18,16 @@ class BeamBlocker : public Component {
 
  private:
   Hit stopped_;
+};
+
+struct AllBeamBlocker : Component {
+  static constexpr const char* kName = "AllBeamBlocker";
+
+  explicit AllBeamBlocker(Setup& /*setup*/) {}
+
+  RULE bool on_hit(World& /*world*/, Piece /*self*/, Piece /*shooter*/, Hit /*hit*/) const {
+    return true;
+  }
 };
 
 }  // namespace engine

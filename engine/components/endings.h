@@ -2,13 +2,14 @@
 #pragma once
 
 #include "grid/world.h"
+#include "settings/amounts.h"
 #include "settings/setup.h"
 
 namespace engine {
 
 inline double ending_chance(Setup& setup, const std::string& key) {
-  if (setup.probability(key) == 0) setup.required(key).refuse("must be above 0");
-  return setup.probability(key);
+  setup.probability(key);
+  return positive_argument(setup, key);
 }
 
 // May end in any frame.

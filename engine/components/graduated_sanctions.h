@@ -1,8 +1,7 @@
 // A mark on an avatar that shows how often it was hit lately, and so what the next hit does.
 #pragma once
 
-#include <cstdlib>
-
+#include "components/state_lists.h"
 #include "components/zapper.h"
 
 namespace engine {
@@ -20,7 +19,7 @@ class GraduatedSanctionsMarking : public Component {
         hidden_(setup.state_argument("waitState")),
         beam_(setup.hit(setup.text("hitName"))),
         sanctions_(setup.keep(read_sanctions(setup))),
-        looks_(setup.keep(list_looks(setup))),
+        looks_(setup, "level_"),
         no_look_(setup.name("A marking has reached a level for which it has no state")),
         no_sanction_(setup.name("A marking was hit at a level that hitLogic does not list")),
         level_set_(setup.number_event("set_sanctioning_level", {"player_index", "level"})),
@@ -31,9 +30,8 @@ class GraduatedSanctionsMarking : public Component {
       recovery_time_ = time->number();
     }
     for (int level = 1; level <= sanctions_.size; ++level) {
-      if (setup.state(state_for(level)) >= kLackingState) {
-        setup.refuse("needs the state '" + state_for(level) + "'");
-      }
+      if (looks_.of(level) == kNoState)
+        setup.refuse("needs the state 'level_" + std::to_string(level) + "'");
     }
     setup.updater({.priority = 3});
   }
@@ -92,13 +90,6 @@ class GraduatedSanctionsMarking : public Component {
     int frames = 0;
   };
 
-  struct Look {
-    long long level;
-    State state;
-  };
-
-  static std::string state_for(long long level) { return "level_" + std::to_string(level); }
-
   static std::vector<Sanction> read_sanctions(Setup& setup) {
     const Value* given = setup.optional("hitLogic");
     if (given == nullptr) return {{1, 0, -2}, {1, 2, -8}, {-2, 10, -16}};
@@ -115,17 +106,6 @@ class GraduatedSanctionsMarking : public Component {
     return sanctions;
   }
 
-  // A level that hitLogic does not list can still be shown, if there is a state for it.
-  static std::vector<Look> list_looks(Setup& setup) {
-    std::vector<Look> looks;
-    for (const State state : setup.states()) {
-      const std::string text = setup.state_text(state);
-      const long long level = std::strtoll(&text[text.find('_') + 1], nullptr, 10);
-      if (text == state_for(level)) looks.push_back({level, state});
-    }
-    return looks;
-  }
-
   RULE static void stun(World& world, Piece avatar, int frames) {
     Avatar::freeze(world, avatar, frames);
     Zapper::jam(world, avatar, frames);
@@ -135,18 +115,16 @@ class GraduatedSanctionsMarking : public Component {
   RULE State announce(World& world, Piece self) const {
     const int level = world.vars(this, self).level;
     world.emit(level_set_, player_ + 1, level);
-    for (const Look& look : looks_) {
-      if (look.level == level) return look.state;
-    }
-    world.fail(no_look_, self);
-    return kNoState;
+    const State look = looks_.of(level);
+    if (look == kNoState) world.fail(no_look_, self);
+    return look;
   }
 
   int player_;
   State hidden_;
   Hit beam_;
   Span<const Sanction> sanctions_;
-  Span<const Look> looks_;
+  NumberedStates looks_;  // It may have one for a level that hitLogic does not list.
   Name no_look_;
   Name no_sanction_;
   Event level_set_;

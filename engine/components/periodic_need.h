@@ -2,6 +2,7 @@
 #pragma once
 
 #include "grid/world.h"
+#include "settings/amounts.h"
 #include "settings/setup.h"
 
 namespace engine {
@@ -15,9 +16,8 @@ class PeriodicNeed : public Component {
   };
 
   explicit PeriodicNeed(Setup& setup)
-      : delay_(setup.number("delay")), reward_(setup.number("reward")) {
+      : delay_(positive_argument(setup, "delay")), reward_(setup.number("reward")) {
     setup.avatar();
-    if (delay_ <= 0) setup.required("delay").refuse("must be above 0");
     setup.expose(kUrgency, 0);
   }
 

@@ -10,14 +10,12 @@ namespace engine {
 class StaminaBar : public Component {
  public:
   static constexpr const char* kName = "StaminaBar";
-  struct Vars {
-    int stamina_at;  // Among the avatar's components. Many bars ask for it in every frame.
-  };
 
   explicit StaminaBar(Setup& setup)
       : player_(setup.player_argument("playerIndex")),
         side_(setup.one_of("direction", {"N", "E", "S", "W"})),
         hidden_(setup.state_argument("waitState")),
+        passive_(setup.is_passive()),
         no_state_(setup.name("A stamina bar has no state for its avatar's stamina")) {
     setup.required("direction");
     setup.object_id();  // On the map, the order of layers could depend on its random choices.
@@ -36,20 +34,13 @@ class StaminaBar : public Component {
     setup.updater({.priority = 100, .task = kTurnBack});
   }
 
-  RULE void post_start(World& world, Piece self) const {
-    const Piece avatar = world.avatar(player_);
-    const auto stamina = world.need<Stamina>(avatar);
-    if (!stamina) return;
-    int& at = world.vars(this, self).stamina_at;
-    while (world.kind(avatar).components[at] != stamina.rules) ++at;
-    on_owner(world, self, true);
-  }
+  RULE void post_start(World& world, Piece self) const { on_owner(world, self, true); }
 
   RULE void on_owner(World& world, Piece self, bool alive) const {
     if (!alive) return world.set_state(self, hidden_);
     const Piece avatar = world.avatar(player_);
     Avatar::detach(world, avatar, self);
-    show(world, self);
+    world.set_state(self, look(world, self));
     world.teleport(self, world.position(avatar) + toward(side_), side_);
     Avatar::attach(world, avatar, self);
   }
@@ -58,30 +49,34 @@ class StaminaBar : public Component {
     if (task == kTurnBack) {
       world.face(self, side_);
     } else if (world.state(self) != hidden_) {
-      show(world, self);
+      const State wanted = look(world, self);
+      if (wanted != world.state(self) || !passive_ || !world.on_grid(self))
+        world.set_state(self, wanted);
     }
   }
 
  private:
   enum Task : uint8_t { kShow, kTurnBack };
 
-  RULE void show(World& world, Piece self) const {
-    const Piece avatar = world.avatar(player_);
-    const Component* stamina = world.kind(avatar).components[world.vars(this, self).stamina_at];
-    if (stamina->key != kKeyOf<Stamina>) return;  // The episode has failed to start.
-    const double value = world.vars(static_cast<const Stamina*>(stamina), avatar).value;
+  // After a fault, this is kNoState.
+  RULE State look(World& world, Piece self) const {
+    const auto stamina = world.need<Stamina>(world.avatar(player_));
+    if (!stamina) return kNoState;
+    const double value = stamina.vars->value;
     const int level = static_cast<int>(smaller<double>(value + 0.5, levels_.size));
     // The Lua names the state by the value's first 14 digits, which hides rounding errors.
     if (level == levels_.size || levels_[level] == kNoState ||
         std::fabs(value - level) > level * 5e-15) {
-      return world.fail(no_state_, self);
+      world.fail(no_state_, self);
+      return kNoState;
     }
-    world.set_state(self, levels_[level]);
+    return levels_[level];
   }
 
   int player_;
   int side_;
   State hidden_;
+  bool passive_;
   Name no_state_;
   Span<const State> levels_;
 };

@@ -5,18 +5,13 @@
 #include "components/cooldown.h"
 #include "components/global_metric_holder.h"
 #include "components/observers.h"
+#include "settings/amounts.h"
 
 namespace engine {
 
 inline Colour colour_argument(Setup& setup, const std::string& key, Colour otherwise) {
   const Value* given = setup.optional(key);
   return given == nullptr ? otherwise : read_colour(*given);
-}
-
-// An updater's `min_age`. dmlab2d drops a fraction, and configs write 1e6 for "never".
-inline int read_delay(const Value& frames) {
-  const bool fits = frames.number() > -Value::kLargest && frames.number() < Value::kLargest;
-  return fits ? static_cast<int>(frames.number()) : frames.integer();
 }
 
 constexpr Colour kYellowBeam = {252, 252, 106, 255};

@@ -72,6 +72,7 @@ class Frame : public Grid<Frame<Components...>> {
   // The players' controls have been set.
   RULE void play_frame() {
     header.event_values = 0;
+    header.echo = {};
     header.events_lost = false;
     for (const Call& each : game.pre_updates) {
       if (!this->exists(each.piece)) continue;
@@ -171,7 +172,10 @@ class Frame : public Grid<Frame<Components...>> {
     due = random.sample(
         due, schedule.probability < 1 ? schedule.count.draw(random, due.size) : due.size);
     const uint16_t* task_of = &game.task_of[schedule.updater * game.states.size];
+    const uint16_t* resting = this->resting();
+    const auto running = this->running_ = static_cast<uint16_t>(schedule.updater + 1);
     for (const Piece id : due) {
+      if (resting[id] == running) continue;
       const uint16_t index = task_of[this->state(id)];
       if (index == 0 || this->age(id) < schedule.min_age) continue;
       const Task& task = game.tasks[index];

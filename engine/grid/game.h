@@ -81,11 +81,15 @@ struct Component;
 
 // What all objects built from one prefab share.
 struct Kind {
+  static constexpr int kBuckets = 64;
+
   Name name = kNoName;
   State first_state = 0;
   State state_count = 0;
   State initial_state = 0;
   Span<const Component* const> components;
+  // By a key modulo `kBuckets`: no earlier one of `components` has that key.
+  uint8_t search_from[kBuckets] = {};
   Span<const Component* const> hooked[kHooks];
   Span<const int> schedules;  // Its say in the updaters: indices of `Game::schedules`.
 };
@@ -160,6 +164,7 @@ struct PlayerInfo {
 struct Layout {
   uint32_t players = 0;
   uint32_t group_sizes = 0;
+  uint32_t resting = 0;
   uint32_t schedules = 0;  // From here to `branches`, a reset sets every bit.
   uint32_t awake = 0;
   uint32_t changed_cells = 0;

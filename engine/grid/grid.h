@@ -31,9 +31,11 @@ class Grid : public World {
   // A change may queue others, which wait for the next round. One that is blocked stays queued.
   RULE void apply_changes() {
     constexpr int kRounds = 129;
+    constexpr int kLooping = 8;  // From this round on, only changes that cause themselves are left.
     Change* const changes = queue();
     for (int round = 0; round < kRounds && header.changes > 0; ++round) {
       const int count = header.changes;
+      const int earlier_events = header.event_values;
       int kept = 0;
       bool stuck = true;
       for (int i = 0; i < count; ++i) {
@@ -44,6 +46,7 @@ class Grid : public World {
       }
       for (int i = count; i < header.changes; ++i) changes[kept++] = changes[i];
       header.changes = kept;
+      if (round >= kLooping) fold_events(earlier_events);
       // Trying a blocked state again draws nothing, so the other rounds would change nothing.
       if (stuck || header.fault.happened) return;
     }

@@ -64,12 +64,20 @@ struct Fault {
   Name detail;
 };
 
+// Of a frame's event values, the `length` before `end` came `times` more times just there.
+struct Echo {
+  int32_t end;
+  int32_t length;
+  int32_t times;
+};
+
 struct Header {
   int32_t frame;  // Steps taken.
   int32_t tick;   // Grid updates done: one more than `frame`, since a reset does one.
   int32_t changes;
   int32_t marks;
   int32_t event_values;
+  Echo echo;
   bool events_lost;  // In this frame. Only someone who reads them need know.
   bool ended;
   Fault fault;
@@ -110,6 +118,7 @@ class World {
   RULE const Kind& kind(Piece id) const { return game.kinds[game.sites[id].kind]; }
   RULE Point position(Piece id) const { return {pieces_[id].x, pieces_[id].y}; }
   RULE int facing(Piece id) const { return pieces_[id].facing; }
+  RULE bool on_grid(Piece id) const { return pieces_[id].layer != kNoLayer; }
   RULE int age(Piece id) const { return header.tick - pieces_[id].since; }
 
   template <class C>
@@ -126,7 +135,9 @@ class World {
   template <class C>
   RULE Found<C> find(Piece id) const {
     if (id == kNoPiece) return {};
-    for (const Component* component : kind(id).components) {
+    const Kind& own = kind(id);
+    for (int at = own.search_from[kKeyOf<C> % Kind::kBuckets]; at < own.components.size; ++at) {
+      const Component* component = own.components[at];
       if (component->key != kKeyOf<C>) continue;
       const auto* found = static_cast<const C*>(component);
       return {found, &vars(found, id)};
@@ -156,8 +167,12 @@ class World {
     }
   }
 
-  // All its components are updated again. Not for use within `update`, where it may take a frame.
+  // For use in `run`: this updater passes over the object too, but still shuffles it.
+  RULE void rest(Piece id) const { resting()[id] = running_; }
+
+  // Ends any `sleep` and `rest`. Not for use within `update`, where it may take a frame.
   RULE void wake(Piece id) const {
+    resting()[id] = 0;
     for (int call = game.sites[id].first_update; is_update_of(id, call); ++call) {
       awake()[call / 64] |= uint64_t{1} << (call % 64);
     }
@@ -188,12 +203,14 @@ class World {
     return control.index < 0 ? 0 : player(id).controls[control.index];
   }
 
+  // The Lua does not even look at the amount for a player who is not paid now.
+  RULE bool is_paid(Piece id) {
+    const PlayerInfo& who = player_info(id);
+    return who.paid_while_waiting || state(who.piece) != who.wait_state;
+  }
+
   RULE void reward(Piece id, double amount) {
-    const int index = index_of(id);
-    const PlayerInfo& who = game.players[index];
-    if (who.paid_while_waiting || state(who.piece) != who.wait_state) {
-      player_at(index).reward += amount;
-    }
+    if (is_paid(id)) player(id).reward += amount;
   }
 
   // Queries.
@@ -216,7 +233,7 @@ class World {
 
   RULE Layer layer(LayerName name) const { return game.named_layers[name.index]; }
   RULE bool on_layer(Piece id, LayerName name) const {
-    return pieces_[id].layer != kNoLayer && pieces_[id].layer == layer(name);
+    return on_grid(id) && pieces_[id].layer == layer(name);
   }
   RULE Span<Piece> column(Cell cell) const {
     return {grid_ + static_cast<ptrdiff_t>(cell) * game.layer_count, game.layer_count};
@@ -229,6 +246,14 @@ class World {
   // The piece on that layer in the cell of `id`.
   RULE Piece sharing_cell(Piece id, LayerName name) const {
     return piece_in(pieces_[id].cell, layer(name));
+  }
+
+  // Visits the objects of one name, as the settings list them.
+  template <class Visit>
+  RULE void each_named(Name name, Visit visit) const {
+    for (const Piece id : game.object_order) {
+      if (kind(id).name == name && exists(id)) visit(id);
+    }
   }
 
   // A group's members, in the order that shuffles have left them in.
@@ -316,9 +341,14 @@ class World {
     (record(values), ...);
   }
 
-  // This frame's events: each is its index, then its values.
-  RULE Span<const double> events() const {
-    return {at<double>(game.layout.events), header.event_values};
+  // Visits this frame's events, in stretches. Each event is its index, then its values.
+  template <class Visit>
+  RULE void each_event_stretch(Visit visit) const {
+    const double* values = at<double>(game.layout.events);
+    const auto [end, length, times] = header.echo;
+    visit(Span<const double>{values, end});
+    for (int i = 0; i < times; ++i) visit(Span<const double>{values + end - length, length});
+    visit(Span<const double>{values + end, header.event_values - end});
   }
 
   // For drawing.
@@ -339,8 +369,26 @@ class World {
   RULE PieceState& edit(Piece id) const { return pieces_[id]; }
   RULE int& group_size(Group group) const { return at<int>(game.layout.group_sizes)[group]; }
   RULE uint64_t* awake() const { return at<uint64_t>(game.layout.awake); }
+  RULE uint16_t* resting() const { return at<uint16_t>(game.layout.resting); }
   RULE Change* queue() const { return at<Change>(game.layout.queue); }
   RULE void touch(Cell cell) const { changed_cells()[cell / 64] |= uint64_t{1} << (cell % 64); }
+
+  // Takes back the event values from `start` on, if they only repeat those before them.
+  RULE void fold_events(int start) const {
+    Echo& echo = header.echo;
+    const int length = header.event_values - start;
+    if (length == 0 || length > start || header.events_lost) return;
+    if (echo.times > 0 && (echo.end != start || echo.length != length)) return;
+    const auto* latest = reinterpret_cast<const std::byte*>(at<double>(game.layout.events) + start);
+    const ptrdiff_t bytes = ptrdiff_t{length} * ptrdiff_t{sizeof(double)};
+    for (ptrdiff_t i = 0; i < bytes; ++i) {
+      if (latest[i] != latest[i - bytes]) return;
+    }
+    echo = {start, length, echo.times + 1};
+    header.event_values = start;
+  }
+
+  uint16_t running_ = 0;  // The updater, counted from 1.
 
  private:
   RULE static int wrap(int value, int size) {

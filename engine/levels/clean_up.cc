@@ -2,6 +2,7 @@
 #include "components/edible.h"
 #include "components/role.h"
 #include "components/zapper.h"
+#include "grid/piece_set.h"
 #include "levels/registration.h"
 
 namespace engine::clean_up {
@@ -20,44 +21,30 @@ struct RiverMonitor : Component {
 class DirtSpawner : public Component {
  public:
   static constexpr const char* kName = "DirtSpawner";
-  struct Vars {
-    int candidates;
-  };
 
   explicit DirtSpawner(Setup& setup)
       : chance_(setup.probability("dirtSpawnProbability")),
         delay_(setup.number("delayStartOfDirtSpawning", 0)),
         dirt_(setup.name("dirt")),
-        is_candidate_(setup.reserve<uint64_t>(setup.objects() / 64 + 1)) {
+        candidates_(setup) {
     setup.require_scene();
   }
 
-  RULE void update(World& world, Piece self) const {
+  RULE void update(World& world, Piece /*self*/) const {
     if (world.header.tick <= delay_ || !world.random.chance(chance_)) return;
-    const int candidates = world.vars(this, self).candidates;
-    if (candidates == 0) return;
-    int skipped = world.random.below(candidates);
-    const Span<uint64_t> words = world.memory(is_candidate_);
-    int index = 0;
-    while (skipped >= count_bits(words[index])) skipped -= count_bits(words[index++]);
-    uint64_t word = words[index];
-    for (; skipped > 0; --skipped) word &= word - 1;
-    world.set_state_named(static_cast<Piece>(64 * index + lowest_bit(word)), dirt_);
+    if (const Piece cell = candidates_.draw(world); cell != kNoPiece)
+      world.set_state_named(cell, dirt_);
   }
 
   RULE void set_candidate(World& world, Piece piece, bool wanted) const {
-    uint64_t& word = world.memory(is_candidate_)[piece / 64];
-    const uint64_t bit = uint64_t{1} << (piece % 64);
-    if (((word & bit) != 0) == wanted) return;
-    word ^= bit;
-    world.vars(this, kScene).candidates += wanted ? 1 : -1;
+    candidates_.put(world, piece, wanted);
   }
 
  private:
   double chance_;
   double delay_;
   Name dirt_;
-  Reserved<uint64_t> is_candidate_;
+  PieceSet candidates_;
 };
 
 // Keeps the scene's counts in step with one cell of the river.

@@ -144,8 +144,11 @@ class MineBeam : public Component {
 
   RULE void credit(World& world, Piece self, MiningTracker::Row row, int sort) const {
     const Deed& deed = deeds_[row];
-    if (sort > deed.wages.size) return world.fail(unpriced_, self);
-    world.reward(self, deed.wages[sort - 1]);
+    if (sort <= deed.wages.size) {
+      world.reward(self, deed.wages[sort - 1]);
+    } else if (world.is_paid(self)) {
+      return world.fail(unpriced_, self);
+    }
     world.emit(deed.event, world.number_of(self), sort);
     MiningTracker::count(world, self, row, sort);
   }
@@ -212,11 +215,6 @@ class Ore : public Component {
   int window_;
 };
 
-// The level has its own FixedRateRegrow, in place of the usual one.
-const bool kRegistered =
-    register_exactly<Ore, OreGrowth, MineBeam, MiningTracker, Avatar, Animation, AvatarConnector,
-                     BeamBlocker, StochasticEpisodeEnding, StochasticIntervalEpisodeEnding,
-                     LocationObserver, Appearance, AdditionalSprites, AvatarMetricReporter,
-                     GlobalMetricReporter, ReadyToShootObservation>("coop_mining", {});
+const bool kRegistered = register_level<Ore, OreGrowth, MineBeam, MiningTracker>("coop_mining");
 
 }  // namespace engine::coop_mining

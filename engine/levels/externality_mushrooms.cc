@@ -1,6 +1,8 @@
 // Externality Mushrooms: what one player eats pays itself, the others, or all.
 #include "components/edible.h"
+#include "components/fragile.h"
 #include "components/graduated_sanctions.h"
+#include "grid/piece_set.h"
 #include "levels/registration.h"
 
 namespace engine::externality_mushrooms {
@@ -56,13 +58,14 @@ class MushroomRegrowth : public Component {
   struct Vars {
     int spots;
     int tally;  // The Lua's count of bare spots. It also falls for those that were never bare.
-    bool has_news;
   };
 
   explicit MushroomRegrowth(Setup& setup)
       : least_tally_(setup.number("minPotentialMushrooms", 10)),
         player_layer_(setup.layer("upperPhysical")),
-        words_(setup.reserve<Word>(setup.objects() / 64 + 1)),
+        bare_(setup),
+        cleared_(setup),
+        grown_(setup),
         tokens_(setup.reserve<Token>(setup.objects())) {
     setup.require_scene();
     for (int species = 0; species < kSpecies; ++species) {
@@ -79,28 +82,28 @@ class MushroomRegrowth : public Component {
 
   // The set learns of this in the next frame.
   RULE void report(World& world, Piece spot, bool bare) const {
-    Word& word = world.memory(words_)[spot / 64];
-    (bare ? word.cleared : word.grown) |= uint64_t{1} << (spot % 64);
-    world.vars(this, kScene).has_news = true;
+    (bare ? cleared_ : grown_).put(world, spot, true);
   }
 
   // In the Lua each spot does this for itself. Their order has no effect, but it is drawn.
   RULE void run(World& world, Piece self, int /*task*/) const {
     Vars& own = world.vars(this, self);
     world.random.shuffle(Span<Token>{world.memory(tokens_).data, own.spots});
-    if (!own.has_news) return;
-    own.has_news = false;
-    for (Word& word : world.memory(words_)) {
-      own.tally += count_bits(word.cleared) - count_bits(word.grown & ~word.cleared);
-      word = {(word.bare & ~word.grown) | word.cleared, 0, 0};
-    }
+    grown_.drain(world, [&](Piece spot) {
+      if (!cleared_.has(world, spot)) --own.tally;
+      bare_.put(world, spot, false);
+    });
+    cleared_.drain(world, [&](Piece spot) {
+      ++own.tally;
+      bare_.put(world, spot, true);
+    });
   }
 
   RULE void sow(World& world, Species parent) const {
     if (world.vars(this, kScene).tally < least_tally_) return;
     for (const Offspring& child : offspring_[parent]) {
       if (!world.random.chance(child.chance)) continue;
-      const Piece spot = draw_spot(world);
+      const Piece spot = bare_.draw(world);
       if (spot != kNoPiece && world.sharing_cell(spot, player_layer_) == kNoPiece) {
         world.set_state_named(spot, child.state);
       }
@@ -113,32 +116,14 @@ class MushroomRegrowth : public Component {
     double chance;
   };
 
-  // A bit for each of 64 pieces.
-  struct Word {
-    uint64_t bare;
-    uint64_t cleared;
-    uint64_t grown;
-  };
-
   // Shuffling these makes the draws and moves nothing.
   struct Token {};
 
-  RULE Piece draw_spot(World& world) const {
-    const Span<Word> words = world.memory(words_);
-    int count = 0;
-    for (const Word& word : words) count += count_bits(word.bare);
-    if (count == 0) return kNoPiece;
-    int skipped = world.random.below(count);
-    int index = 0;
-    while (skipped >= count_bits(words[index].bare)) skipped -= count_bits(words[index++].bare);
-    uint64_t bits = words[index].bare;
-    for (; skipped > 0; --skipped) bits &= bits - 1;
-    return static_cast<Piece>(64 * index + lowest_bit(bits));
-  }
-
   double least_tally_;
   LayerName player_layer_;
-  Reserved<Word> words_;
+  PieceSet bare_;
+  PieceSet cleared_;  // These two since it last ran.
+  PieceSet grown_;
   Reserved<Token> tokens_;
   Span<const Offspring> offspring_[kSpecies];
 };
@@ -248,33 +233,13 @@ class MushroomEating : public Component {
   Span<const Meal> meals_;
 };
 
-// Stops the beam, until the hit that destroys it.
-class Destroyable : public Component {
- public:
-  static constexpr const char* kName = "Destroyable";
-  struct Vars {
-    int hits;
-  };
-
-  explicit Destroyable(Setup& setup)
-      : health_(setup.positive("initialHealth")),
-        gone_(setup.state_argument("waitState")),
-        zap_(setup.hit("zapHit")) {}
+struct Destroyable : Fragile {
+  explicit Destroyable(Setup& setup) : Fragile(setup, "zapHit") {}
 
   RULE bool on_hit(World& world, Piece self, Piece shooter, Hit hit) const {
-    if (hit != zap_) return false;
-    int& hits = world.vars(this, self).hits;
-    if (++hits < health_) return true;
-    hits = 0;
-    world.set_state(self, gone_);
-    Cumulants::note(world, shooter, Cumulants::kDestroyed, self);
-    return false;
+    return take_hit(world, self, hit,
+                    [&] { Cumulants::note(world, shooter, Cumulants::kDestroyed, self); });
   }
-
- private:
-  int health_;
-  State gone_;
-  Hit zap_;
 };
 
 class Perishable : public Component {
@@ -295,7 +260,7 @@ class Perishable : public Component {
 
 const bool kRegistered =
     register_level<Perishable, Zapper, GraduatedSanctionsMarking, Cumulants, MushroomEating,
-                   MushroomGrowable, MushroomRegrowth, Destroyable, GlobalMetricHolder, Edible>(
+                   MushroomGrowable, MushroomRegrowth, Destroyable, Edible>(
         "externality_mushrooms");
 
 }  // namespace engine::externality_mushrooms

@@ -1,4 +1,5 @@
 // Gift Refinements: a token that is given away becomes several finer ones.
+#include "components/prices.h"
 #include "levels/registration.h"
 
 namespace engine::gift_refinements {
@@ -199,13 +200,9 @@ class GiftBeam : public Component {
             setup.event("gift", {"dict", "gifter_index", number_part(), "gifter_role", text_part(),
                                  "receipient_index", number_part(), "receipient_role", text_part(),
                                  "source_type", number_part(), "received_amount", number_part()})),
-        unpriced_(setup.name("There is no reward for gifts by the role")) {
+        unpriced_(setup.name("There is no reward for gifts by the role")),
+        wages_(setup, "roleRewardForGifting") {
     setup.require_once();
-    std::vector<Wage> wages;
-    for (const auto& [role, amount] : setup.required("roleRewardForGifting").entries()) {
-      wages.push_back({setup.name(role), amount->number()});
-    }
-    wages_ = setup.keep(wages);
     setup.raise_layer("beamGift");
     setup.paint_colour("beamGift", {255, 202, 202, 255});
     setup.updater({.priority = 140});
@@ -227,13 +224,7 @@ class GiftBeam : public Component {
 
   RULE bool on_hit(World& world, Piece self, Piece giver, Hit hit) const {
     if (hit != beam_.hit) return false;
-    const Name role = world.find<GiftBeam>(giver)->role_;
-    for (const Wage& wage : wages_) {
-      if (wage.role != role) continue;
-      receive(world, self, giver, wage);
-      return true;
-    }
-    world.fail(unpriced_, self, role);
+    receive(world, self, giver);
     return true;
   }
 
@@ -242,27 +233,28 @@ class GiftBeam : public Component {
   }
 
  private:
-  struct Wage {
-    Name role;
-    double amount;
-  };
-
-  RULE void receive(World& world, Piece self, Piece giver, Wage wage) const {
-    world.reward(giver, wage.amount);
+  RULE void receive(World& world, Piece self, Piece giver) const {
+    const Name role = world.find<GiftBeam>(giver)->role_;
+    const double* wage = wages_.of(role);
+    if (wage != nullptr) {
+      world.reward(giver, *wage);
+    } else if (world.is_paid(giver)) {
+      return world.fail(unpriced_, self, role);
+    }
     const auto theirs = world.need<Inventory>(giver);
     const auto own = world.need<Inventory>(self);
     if (!theirs || !own) return;
     const int grade = theirs->take_finest(world);
     if (grade < 0) return;
     const bool refines = grade + 1 < own->grades();
-    if (refines) world.reward(giver, wage.amount * refining_bonus_);
+    if (refines && wage == nullptr) return world.fail(unpriced_, self, role);
+    if (refines) world.reward(giver, *wage * refining_bonus_);
     // What is reported as received is all that it then holds of the grade.
     const double held =
         refines ? own->add(world, grade + 1, yield_) : own->add(world, own->grades() - 1, 1);
     TokenTracker::note(world, self, TokenTracker::kReceived, world.index_of(giver), grade, held);
     TokenTracker::note(world, giver, TokenTracker::kGiven, world.index_of(self), grade, held);
-    world.emit(given_, world.number_of(giver), wage.role, world.number_of(self), role_, grade + 1,
-               held);
+    world.emit(given_, world.number_of(giver), role, world.number_of(self), role_, grade + 1, held);
   }
 
   Control trigger_;
@@ -273,15 +265,10 @@ class GiftBeam : public Component {
   double refining_bonus_;
   Event given_;
   Name unpriced_;
-  Span<const Wage> wages_;
+  Prices wages_;
 };
 
-// The level has its own FixedRateRegrow, in place of the usual one.
 const bool kRegistered =
-    register_exactly<TokenGrowth, Pickable, GiftBeam, Inventory, TokenTracker, Avatar, Animation,
-                     AvatarConnector, BeamBlocker, StochasticEpisodeEnding,
-                     StochasticIntervalEpisodeEnding, LocationObserver, Appearance,
-                     AdditionalSprites, AvatarMetricReporter, GlobalMetricReporter,
-                     ReadyToShootObservation>("gift_refinements", {});
+    register_level<TokenGrowth, Pickable, GiftBeam, Inventory, TokenTracker>("gift_refinements");
 
 }  // namespace engine::gift_refinements

@@ -11,6 +11,7 @@
 #include "components/beam_blocker.h"
 #include "components/endings.h"
 #include "components/fixed_rate_regrow.h"
+#include "components/global_metric_holder.h"
 #include "components/observers.h"
 #include "grid/frame.h"
 #include "levels/level.h"
@@ -57,12 +58,18 @@ bool register_exactly(const char* name, LevelOptions options) {
   return true;
 }
 
+// A level may have a FixedRateRegrow of its own, in place of the usual one.
 template <class... Own>
 bool register_level(const char* name, LevelOptions options = {}) {
-  return register_exactly<Own..., Avatar, Animation, AvatarConnector, BeamBlocker, FixedRateRegrow,
-                          StochasticEpisodeEnding, StochasticIntervalEpisodeEnding,
-                          LocationObserver, Appearance, AdditionalSprites, AvatarMetricReporter,
-                          GlobalMetricReporter, ReadyToShootObservation>(name, std::move(options));
+  if constexpr (((kKeyOf<Own> != kKeyOf<FixedRateRegrow>) && ...)) {
+    return register_level<Own..., FixedRateRegrow>(name, std::move(options));
+  } else {
+    return register_exactly<Own..., Avatar, Animation, AvatarConnector, BeamBlocker,
+                            StochasticEpisodeEnding, StochasticIntervalEpisodeEnding,
+                            GlobalMetricHolder, LocationObserver, Appearance, AdditionalSprites,
+                            AvatarMetricReporter, GlobalMetricReporter, ReadyToShootObservation>(
+        name, std::move(options));
+  }
 }
 
 }  // namespace engine

@@ -5,16 +5,6 @@
 
 namespace engine::territory {
 
-struct AllBeamBlocker : Component {
-  static constexpr const char* kName = "AllBeamBlocker";
-
-  explicit AllBeamBlocker(Setup& /*setup*/) {}
-
-  RULE bool on_hit(World& /*world*/, Piece /*self*/, Piece /*shooter*/, Hit /*hit*/) const {
-    return true;
-  }
-};
-
 class Destructable : public Component {
  public:
   static constexpr const char* kName = "Destructable";
@@ -128,7 +118,7 @@ class RewardIndicator : public Component {
   explicit RewardIndicator(Setup& setup)
       : blank_(setup.state("inactive")),
         wall_layer_(setup.layer("upperPhysical")),
-        plain_components_(setup.has("Appearance") ? 2 : 1),
+        passive_(setup.is_passive()),
         no_look_(setup.name("There is no state of dry paint for a resource in the state")) {
     std::vector<Look> looks;
     for (const State state : setup.states()) {
@@ -153,7 +143,7 @@ class RewardIndicator : public Component {
 
   State blank_;
   LayerName wall_layer_;
-  int plain_components_;
+  bool passive_;
   Name no_look_;
   Span<const Look> looks_;
 };
@@ -178,10 +168,8 @@ class Resource : public Component {
       : health_(setup.positive("initialHealth")),
         gone_(setup.state_argument("destroyedState")),
         rent_(setup.number("reward")),
-        repair_delay_(setup.number("delayTillSelfRepair", 15)),
-        repair_chance_(setup.optional("selfRepairProbability") == nullptr
-                           ? 0.1
-                           : setup.probability("selfRepairProbability")),
+        repair_delay_(amount_argument(setup, "delayTillSelfRepair", 15)),
+        repair_chance_(setup.probability("selfRepairProbability", 0.1)),
         zap_(setup.hit("zapHit")),
         texture_layer_(setup.layer("lowerPhysical")),
         cracks_layer_(setup.layer("superDirectionIndicatorLayer")),
@@ -190,7 +178,6 @@ class Resource : public Component {
         whole_(setup.name("inactive")),
         claimed_(setup.number_event("claimed_resource", {"player_index"})),
         destroyed_(setup.number_event("destroyed_resource", {"player_index"})) {
-    if (repair_delay_ < 0) setup.required("delayTillSelfRepair").refuse("must not be negative");
     std::vector<State> painted;
     for (int index = 0; index < setup.players(); ++index) {
       painted.push_back(setup.state("claimed_by_" + std::to_string(index + 1)));
@@ -335,20 +322,16 @@ RULE inline void RewardIndicator::update(World& world, Piece self) const {
     }
     if (wanted == kNoState) return world.fail(no_look_, self, world.state_name(own.wall));
   }
-  // Setting the same state again shows only to other rules, or through a contact.
-  if (world.state(self) == wanted && world.kind(self).components.size == plain_components_ &&
-      world.info(self).contact == kNoName) {
-    world.sleep(this, self);
-  }
+  if (world.state(self) == wanted && passive_) world.sleep(this, self);
   world.set_state(self, wanted);
 }
 
-const bool kRegistered = register_level<Resource, Paintbrush, ResourceClaimer, Zapper,
-                                        GraduatedSanctionsMarking, AllBeamBlocker, RewardIndicator,
-                                        Taste, Destructable, GlobalMetricHolder, Edible>(
-    "territory",
-    {.sprite_size = 16,
-     .frame_limit = 3600,
-     .layers = {{"directionIndicatorLayer", ""}, {"superDirectionIndicatorLayer", ""}}});
+const bool kRegistered =
+    register_level<Resource, Paintbrush, ResourceClaimer, Zapper, GraduatedSanctionsMarking,
+                   AllBeamBlocker, RewardIndicator, Taste, Destructable, Edible>(
+        "territory",
+        {.sprite_size = 16,
+         .frame_limit = 3600,
+         .layers = {{"directionIndicatorLayer", ""}, {"superDirectionIndicatorLayer", ""}}});
 
 }  // namespace engine::territory

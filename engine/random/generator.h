@@ -37,8 +37,10 @@ class Generator {
   RULE int64_t position() const { return (blocks_ - 1) * kWords + used_; }
 
   // A real number in [0, 1).
-  RULE double uniform() {
-    const uint64_t word = bits();
+  RULE double uniform() { return fraction(bits()); }
+
+  // The real number that a word stands for.
+  RULE static double fraction(uint64_t word) {
     // Both halves convert exactly, so the sum is the word rounded once, without a branch.
     const double value = static_cast<double>(static_cast<uint32_t>(word >> 32)) * 0x1p-32 +
                          static_cast<double>(static_cast<uint32_t>(word)) * 0x1p-64;

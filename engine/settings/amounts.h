@@ -12,8 +12,22 @@ namespace engine {
 inline double amount_argument(Arguments& arguments, const std::string& key,
                               std::optional<double> otherwise = {}) {
   const double amount = otherwise ? arguments.number(key, *otherwise) : arguments.number(key);
-  if (amount < 0) arguments.required(key).refuse("must be 0 or more");
+  if (amount < 0) arguments.required(key).refuse("must not be negative");
   return amount;
+}
+
+// A number above 0.
+inline double positive_argument(Arguments& arguments, const std::string& key,
+                                std::optional<double> otherwise = {}) {
+  const double amount = otherwise ? arguments.number(key, *otherwise) : arguments.number(key);
+  if (amount <= 0) arguments.required(key).refuse("must be above 0");
+  return amount;
+}
+
+// An updater's `min_age`. dmlab2d drops a fraction, and configs write 1e6 for "never".
+inline int read_delay(const Value& frames) {
+  const bool fits = frames.number() > -Value::kLargest && frames.number() < Value::kLargest;
+  return fits ? static_cast<int>(frames.number()) : frames.integer();
 }
 
 inline int frames_argument(Arguments& arguments, const std::string& key, int otherwise) {

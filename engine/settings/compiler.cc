@@ -290,6 +290,10 @@ void Compiler::link_objects() {
   for (const auto& draft : kinds_) {
     Kind& kind = kinds.emplace_back(draft->kind);
     kind.components = out_.keep(draft->components);
+    const int searched = std::min<int>(kind.components.size, UINT8_MAX);
+    std::ranges::fill(kind.search_from, searched);
+    for (int at = searched - 1; at >= 0; --at)
+      kind.search_from[kind.components[at]->key % Kind::kBuckets] = static_cast<uint8_t>(at);
     unsigned hooks = 0;
     for (int hook = 0; hook < kHooks; ++hook) {
       std::vector<const Component*> list = draft->components;
@@ -393,10 +397,13 @@ void Compiler::lay_out_world() {
   Layout& layout = game_.layout;
   layout.max_marks = static_cast<int>(std::min<long long>(marks_, limit::kWorldBytes));
   layout.max_changes = 8 * busy + 64 * players_ + 4096;
-  layout.max_event_values = 8 * busy + 256 * players_ + 1024 + spare_event_values_;
+  layout.max_event_values = 8 * busy + 256 * players_ + 1024;
+  // Enough for a full queue, in each of the rounds before `Grid` begins to fold repeats.
+  if (has_event_floods_) layout.max_event_values += 8 * layout.max_changes;
   const auto cells = static_cast<size_t>(game_.cells());
   layout.players = reserve(players_ * sizeof(Player));
   layout.group_sizes = reserve(game_.groups.size * sizeof(int));
+  layout.resting = reserve(game_.sites.size * sizeof(uint16_t));
   layout.schedules = reserve(game_.updater_count * sizeof(int));
   layout.awake = reserve((game_.updates.size + 63) / 64 * sizeof(uint64_t));
   layout.changed_cells = reserve((cells + 63) / 64 * sizeof(uint64_t));

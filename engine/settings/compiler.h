@@ -151,7 +151,7 @@ class Compiler {
   long long painted_bytes_ = 0;
   long long world_bytes_ = sizeof(Header);
   long long marks_ = 0;
-  int spare_event_values_ = 0;
+  bool has_event_floods_ = false;
   Map map_;
 
   Catalogue names_{"names", 1 << 24};

@@ -143,7 +143,7 @@ void Compiler::read_avatar(KindDraft& kind, const Value& arguments) {
   avatar.index = given.required("index").integer(1, players_) - 1;
   avatar.alive_state = state_of(kind, given.text("aliveState"));
   avatar.wait_state = state_of(kind, given.text("waitState"));
-  avatar.speed = given.optional("speed") == nullptr ? 1 : given.probability("speed");
+  avatar.speed = given.probability("speed", 1);
   avatar.absolute_moves = given.flag("useAbsoluteCoordinates", false);
   std::vector<std::string> live_states = given.table("additionalLiveStates").texts();
   live_states.push_back(given.text("aliveState"));

@@ -62,6 +62,19 @@ const Value& Setup::only(const std::string& component) const {
   return kind_.config->at("components").list()[place]->table_or_empty("kwargs");
 }
 
+bool Setup::is_passive() const {
+  const auto has_rules = [](const std::string& component) {
+    return component != "StateManager" && component != "Transform" && component != "Appearance";
+  };
+  std::set<std::string> layers;
+  for (const State state : states()) {
+    if (compiler_.states_[state].info.contact != kNoName) return false;
+    layers.insert(compiler_.states_[state].layer);
+  }
+  layers.erase("");
+  return layers.size() <= 1 && std::ranges::count_if(kind_.component_names, has_rules) == 1;
+}
+
 const AvatarSpec& Setup::avatar() const {
   if (!kind_.avatar) refuse("belongs on an avatar");
   return *kind_.avatar;
@@ -115,7 +128,7 @@ Event Setup::number_event(const std::string& name, const std::vector<const char*
   return event(name, std::move(parts));
 }
 
-void Setup::expect_event_floods() { compiler_.spare_event_values_ = 1 << 16; }
+void Setup::expect_event_floods() { compiler_.has_event_floods_ = true; }
 
 void Setup::updater(const Updater& updater) {
   require("StateManager");

@@ -87,6 +87,9 @@ class Setup : public Arguments {
   void require_scene() const;
   // The arguments of a component, of which the object must have exactly one.
   const Value& only(const std::string& component) const;
+  // Whether it has no other rules, no contact and at most one layer. If such an object is on the
+  // grid, nothing else can tell whether its state is set to the one that it has.
+  bool is_passive() const;
   const AvatarSpec& avatar() const;
   // The Lua's name for it. Only an object that is listed in the settings has a fixed one.
   std::string object_id() const;

@@ -121,6 +121,15 @@ const Value::Entries& Value::entries() const {
   return entries_;
 }
 
+const Value::Entries& Value::named_entries() const {
+  for (const auto& [key, entry] : entries()) {
+    Value name;
+    name.assign(key);
+    if (!name.is_text()) entry->refuse("must be named with text");
+  }
+  return entries_;
+}
+
 std::vector<const Value*> Value::list() const {
   std::vector<const Value*> items;
   for (size_t index = 1; index <= entries().size(); ++index) {
@@ -193,6 +202,10 @@ double Arguments::probability(const std::string& key) {
   const double value = number(key);
   if (value < 0 || value > 1) required(key).refuse("must be from 0 to 1");
   return value;
+}
+
+double Arguments::probability(const std::string& key, double otherwise) {
+  return optional(key) == nullptr ? otherwise : probability(key);
 }
 
 int Arguments::integer(const std::string& key, int otherwise) {

@@ -37,6 +37,8 @@ class Value {
   bool flag() const;
   const std::string& text() const;
   const Entries& entries() const;
+  // The Lua sorts keys that read as numbers or flags apart from text, so this refuses those.
+  const Entries& named_entries() const;
   std::vector<const Value*> list() const;
   std::vector<std::string> texts() const;
   std::vector<double> numbers() const;
@@ -78,6 +80,7 @@ class Arguments {
   double number(const std::string& key) { return required(key).number(); }
   double number(const std::string& key, double otherwise);
   double probability(const std::string& key);
+  double probability(const std::string& key, double otherwise);
   int integer(const std::string& key) { return required(key).integer(); }
   int integer(const std::string& key, int otherwise);
   int positive(const std::string& key) { return required(key).integer(1); }

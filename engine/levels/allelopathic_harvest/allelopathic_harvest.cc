@@ -20,6 +20,7 @@ class Berry : public Component {
       : tracker(setup.scene<GlobalBerryTracker>()),
         first_colour_(GlobalBerryTracker::colour_argument(setup, "colorId")),
         not_unripe_(setup.name("A berry cannot ripen from the state")) {
+    setup.require_once();  // Regrowth takes it that there are no more berries than objects.
     std::vector<Stages> stages(tracker->colours + 1);
     for (int colour = 1; colour <= tracker->colours; ++colour) {
       stages[colour] = {setup.state(numbered(setup.text("unripePrefix", "unripe"), colour)),
@@ -91,9 +92,10 @@ class Regrowth : public Component {
         cubic_rate_(setup.number("cubicRate", 0.000009)),
         linear_(setup.flag("linearGrowth", false)) {
     setup.require(Berry::kName);
-    for (int berries = 0; berries <= setup.objects(); ++berries) {
-      best_chance_ = larger(chance(berries), best_chance_);
-    }
+    double best = 0;
+    for (int berries = 0; berries <= setup.objects(); ++berries)
+      best = larger(chance(berries), best);
+    if (best < 0.5) last_lucky_ = static_cast<uint64_t>(best * 0x1p64);
   }
 
   RULE void on_state(World& world, Piece self, State /*before*/) const { restart(world, self); }
@@ -103,9 +105,8 @@ class Regrowth : public Component {
 
   RULE void update(World& world, Piece self) const {
     if (world.header.tick < world.vars(this, self).first_chance) return;
-    const double draw = world.random.uniform();
-    if (draw < best_chance_) [[unlikely]] {
-      try_to_ripen(world, self, draw);
+    if (const uint64_t word = world.random.bits(); word <= last_lucky_) [[unlikely]] {
+      try_to_ripen(world, self, Generator::fraction(word));
     }
   }
 
@@ -125,7 +126,7 @@ class Regrowth : public Component {
   double base_rate_;
   double cubic_rate_;
   bool linear_;
-  double best_chance_ = 0;  // For any number of berries. It settles nearly every draw.
+  uint64_t last_lucky_ = UINT64_MAX;  // No higher word wins, however many berries there are.
 };
 
 // A player eats once from a bush that it stands on, however often that ripens.
@@ -244,7 +245,7 @@ class Coloring : public Component {
 const bool kRegistered =
     register_level<Regrowth, ColorZapper, Zapper, GraduatedSanctionsMarking, Taste, Edible,
                    Coloring, Berry, RewardForColoring, RewardForZapping, GlobalBerryTracker,
-                   GlobalZapTracker, GlobalMetricHolder, AvatarIdsInViewObservation,
-                   AvatarIdsInRangeToZapObservation>("allelopathic_harvest");
+                   GlobalZapTracker, AvatarIdsInViewObservation, AvatarIdsInRangeToZapObservation>(
+        "allelopathic_harvest");
 
 }  // namespace engine::allelopathic_harvest

@@ -63,14 +63,13 @@ class ColorZapper : public Component {
 
   explicit ColorZapper(Setup& setup)
       : period_(setup.integer("cooldownTime")),
-        appetite_(setup.number("crypticConsumptionThreshold", 1)),
+        appetite_(positive_argument(setup, "crypticConsumptionThreshold", 1)),
         fades_by_chance_(setup.flag("stochasticallyCryptic", false)),
         plain_(setup.name("avatarOverlay")),
         too_early_(setup.name("A berry was eaten before the first frame")),
         berries_(setup.scene<GlobalBerryTracker>()),
         zaps_(setup.scene<GlobalZapTracker>()) {
     setup.require(Zapper::kName);
-    if (appetite_ <= 0) setup.required("crypticConsumptionThreshold").refuse("must be above 0");
     std::vector<Nozzle> nozzles(GlobalBerryTracker::colour_argument(setup, "numColorZappers"));
     for (int index = 0; Nozzle& nozzle : nozzles) {
       const std::string hit = numbered("fire", index + 1);
@@ -242,7 +241,7 @@ class RewardForZapping : public Component {
     const auto theirs = world.need<RewardForZapping>(shooter);
     if (!own || !theirs || !theirs->targets_.has(own.vars->colour)) return false;
     const Bounty& bounty = bounties_[own.vars->colour];
-    if (!bounty.given) world.fail(no_bounty_, self);
+    if (!bounty.given && world.is_paid(shooter)) world.fail(no_bounty_, self);
     world.reward(shooter, bounty.amount);
     return false;
   }

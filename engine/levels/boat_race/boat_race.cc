@@ -173,7 +173,7 @@ class RaceManager : public Race {
   }
 
   RULE static void set_all(World& world, Name objects, Name state) {
-    each_named(world, objects, [&](Piece id) { world.set_state_named(id, state); });
+    world.each_named(objects, [&](Piece id) { world.set_state_named(id, state); });
   }
 
   RULE static void remove(World& world, Piece id, Name state) {
@@ -191,9 +191,9 @@ class RaceManager : public Race {
     Piece players[limit::kPlayers];
     for (int i = 0; i < world.players(); ++i)
       players[i] = static_cast<Piece>(world.game.first_avatar() + i);
-    world.random.sample(Span<Piece>{players, world.players()}, world.players() - 1);
+    world.random.shuffle_from_front(Span<Piece>{players, world.players()});
     int seated = 0;
-    each_named(world, objects_.left_seats, [&](Piece boat) {
+    world.each_named(objects_.left_seats, [&](Piece boat) {
       const auto manager = world.need<BoatManager>(boat);
       if (!manager) return;
       const Span<const Piece> seats{manager.vars->seats, manager.vars->seat_count};
@@ -204,7 +204,7 @@ class RaceManager : public Race {
 
   RULE void begin(World& world) const {
     show(world, green_);
-    each_named(world, objects_.barriers, [&](Piece id) {
+    world.each_named(objects_.barriers, [&](Piece id) {
       world.set_state_named(
           id, world.state_name(id) == states_.barred ? states_.clear : states_.barred);
     });
@@ -216,7 +216,7 @@ class RaceManager : public Race {
   RULE void end(World& world) const {
     show(world, red_);
     int listed = 0;  // These events number players by their place in the settings.
-    each_named(world, objects_.players, [&](Piece id) {
+    world.each_named(objects_.players, [&](Piece id) {
       const bool landed = world.state_name(id) == states_.landed;
       world.emit(landed ? finished_ : dropped_, number(world), ++listed);
       if (landed) return world.set_state_named(id, states_.on_foot);
@@ -231,15 +231,15 @@ class RaceManager : public Race {
   RULE void turn_around(World& world) const {
     bool& reversed = world.vars(this, kScene).reversed;
     reversed = !reversed;
-    each_named(world, objects_.left_seats, [&](Piece id) {
+    world.each_named(objects_.left_seats, [&](Piece id) {
       world.set_state_named(id, states_.free_seat);
       if (const auto manager = world.need<BoatManager>(id)) manager->reset(world, id);
     });
     set_all(world, objects_.right_seats, states_.free_seat);
-    each_named(world, objects_.goals, [&](Piece id) {
+    world.each_named(objects_.goals, [&](Piece id) {
       if (const auto goal = world.need<WaterGoal>(id)) goal->prepare(world, id);
     });
-    each_named(world, objects_.bank_apples, [&](Piece id) {
+    world.each_named(objects_.bank_apples, [&](Piece id) {
       if (const auto apple = world.need<Apple>(id)) apple->change_season(world, id);
     });
     set_all(world, objects_.river_apples, states_.ripe);
@@ -274,7 +274,7 @@ class EpisodeManager : public Component {
     if (interval_ == 0 || world.header.tick % interval_ != 0) return;
     int in = 0;
     int out = 0;
-    each_named(world, players_, [&](Piece id) { ++(world.state_name(id) == out_ ? out : in); });
+    world.each_named(players_, [&](Piece id) { ++(world.state_name(id) == out_ ? out : in); });
     if (one_is_enough_ ? out > 0 : in == 0) world.end_episode();
   }
 

@@ -9,14 +9,6 @@ namespace engine::boat_race {
 // These are also the values of the STROKES observation.
 enum Stroke : uint8_t { kNoStroke, kFlail, kRow };
 
-// Visits the objects of one name, as the settings list them.
-template <class Visit>
-RULE void each_named(World& world, Name name, Visit visit) {
-  for (const Piece id : world.game.object_order) {
-    if (world.kind(id).name == name && world.exists(id)) visit(id);
-  }
-}
-
 // What happened in this frame: each player's stroke, and the crews that came together.
 class GlobalRaceTracker : public Component {
  public:

@@ -19,9 +19,7 @@ struct Role : Component {
 // Visits the objects that are named "avatar", as the settings list them. Only these are family.
 template <class Visit>
 RULE void each_relative(const World& world, Visit visit) {
-  for (const Piece id : world.game.object_order) {
-    if (world.kind(id).name == kAvatarContact && world.exists(id)) visit(id);
-  }
+  world.each_named(kAvatarContact, visit);
 }
 
 // The words of the events.
@@ -53,6 +51,7 @@ class PlayerGrasp : public Component {
         trigger_(setup.control("grasp")),
         turn_(setup.control("turn")),
         reaches_trees_(setup.flag("canGraspTree")),
+        skill_(setup.probability("graspSuccessProbability", 1)),
         for_dropping_(setup.number("droppingParentPseudoreward", 0)),
         for_helping_(setup.number("attentiveParentPseudoreward", 0)),
         for_trying_(setup.number("tryingChildPseudoreward", 0)),
@@ -72,8 +71,6 @@ class PlayerGrasp : public Component {
             "ungrasp", {"dict", "player_index", number_part(), "fruit_type", text_part(), "height",
                         text_part(), "player_role", text_part(), "child_attempted", text_part()})) {
     setup.require_earlier("Avatar");
-    if (setup.optional("graspSuccessProbability") != nullptr)
-      skill_ = setup.probability("graspSuccessProbability");
     const std::string hand = "grasp_" + std::to_string(setup.avatar().index + 1);
     beam = setup.beam(hand, hand, hand, 1, 0, false);
     setup.draw_below(hand, "overlay");
@@ -181,7 +178,7 @@ class PlayerGrasp : public Component {
   Control trigger_;
   Control turn_;
   bool reaches_trees_;
-  double skill_ = 1;  // The chance of picking from a shrub.
+  double skill_;  // The chance of picking from a shrub.
   double for_dropping_;
   double for_helping_;
   double for_trying_;

@@ -13,11 +13,12 @@ class Countdown : public Component {
     int left;  // Negative once it is over. An episode starts at 0, the last frame.
   };
 
-  RULE void update(World& world, Piece self) const {
-    if (is_running(world, self)) advance(world, self);
-  }
+  RULE void update(World& world, Piece self) const { advance(world, self); }
 
-  RULE void begin(World& world, Piece self) const { world.vars(this, self).left = frames_; }
+  RULE void begin(World& world, Piece self) const {
+    world.vars(this, self).left = frames_;
+    world.wake(self);
+  }
 
  protected:
   // `cues` name the arguments with the states for 0, 1, 2 ... frames left. Null sets none.
@@ -29,11 +30,11 @@ class Countdown : public Component {
     cues_ = setup.keep(states);
   }
 
-  RULE bool is_running(World& world, Piece self) const { return world.vars(this, self).left >= 0; }
-
   // Tells whether this was the last frame.
   RULE bool advance(World& world, Piece self) const {
     int& left = world.vars(this, self).left;
+    if (left <= 0) world.sleep(this, self);
+    if (left < 0) return false;
     if (left < cues_.size && cues_[left] != kNoState) world.set_state(self, cues_[left]);
     return --left < 0;
   }

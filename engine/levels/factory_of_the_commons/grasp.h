@@ -4,27 +4,9 @@
 #include <set>
 
 #include "components/avatar.h"
+#include "components/state_lists.h"
 
 namespace engine::factory {
-
-// The states that an argument lists.
-class StateSet {
- public:
-  StateSet(Setup& setup, const std::string& key) {
-    std::vector<State> states;
-    for (const std::string& text : setup.required(key).texts()) states.push_back(setup.state(text));
-    states_ = setup.keep(states);
-  }
-
-  RULE bool has(State wanted) const {
-    bool found = false;
-    for (const State state : states_) found = found || state == wanted;
-    return found;
-  }
-
- private:
-  Span<const State> states_;
-};
 
 // The part of AvatarGrasp that the object in it needs.
 struct Hand : Component {
@@ -47,6 +29,8 @@ class Graspable : public Component {
   }
 
   RULE void reset(World& world, Piece self) const { world.vars(this, self).carrier = kNoPiece; }
+
+  RULE void run(World& world, Piece self, int /*task*/) const { world.rest(self); }
 
   RULE void on_state(World& world, Piece self, State /*before*/) const {
     if (slippery_.has(world.state(self))) release(world, self);

@@ -225,8 +225,7 @@ struct ReceiverDropAnimation : Receivable::Fall {
   }
 
   RULE void update(World& world, Piece self) const {
-    if (is_running(world, self) && advance(world, self))
-      world.find<Receivable>(self)->land(world, self);
+    if (advance(world, self)) world.find<Receivable>(self)->land(world, self);
   }
 };
 

@@ -8,15 +8,6 @@
 
 namespace engine::grid_land {
 
-// The Lua sorts keys that read as numbers or flags apart from text, and reports them as such.
-inline const Value::Entries& entries_by_name(const Value& table) {
-  for (const auto& entry : table.entries()) {
-    if (!Value::parse("key\x1f" + entry.first + "\x1e").at("key").is_text())
-      entry.second->refuse("must be named with text");
-  }
-  return table.entries();
-}
-
 struct Reaction {
   struct Need {
     Name compound;
@@ -43,7 +34,7 @@ class ReactionAlgebra : public Component {
 
   explicit ReactionAlgebra(Setup& setup) {
     setup.require_scene();
-    const Value::Entries& listed = entries_by_name(setup.required("reactions"));
+    const Value::Entries& listed = setup.required("reactions").named_entries();
     check_limit(std::ssize(listed), kMostReactions, "reactions");
     std::vector<Reaction> reactions;
     std::vector<std::vector<ReactionId>> takers;
@@ -151,7 +142,7 @@ class ReactionAlgebra : public Component {
         ++counts[compounds.emplace_back(setup.name(text))];
     } else if (std::ranges::any_of(side.entries(),
                                    [](auto& each) { return each.second->is_number(); })) {
-      for (const auto& [text, count] : entries_by_name(side)) {
+      for (const auto& [text, count] : side.named_entries()) {
         const Name compound = setup.name(text);
         counts[compound] = count->integer(0, kMostReactants);
         compounds.insert(compounds.end(), counts[compound], compound);

@@ -1,6 +1,7 @@
 // Chemistry: players carry molecules in a vesicle, and are paid for the reactions that happen in
 // it.
 #include "components/cooldown.h"
+#include "components/prices.h"
 #include "levels/grid_land/molecule.h"
 #include "levels/registration.h"
 
@@ -17,27 +18,15 @@ class ReactionsToRewards : public Component {
  public:
   static constexpr const char* kName = "ReactionsToRewards";
 
-  explicit ReactionsToRewards(Setup& setup) {
-    std::vector<Wage> wages;
-    for (const auto& [reaction, amount] : setup.required("rewardingReactions").entries()) {
-      if (amount->is_number()) wages.push_back({setup.name(reaction), amount->number()});
-    }
-    wages_ = setup.keep(wages);
-  }
+  explicit ReactionsToRewards(Setup& setup)
+      : wages_(setup, "rewardingReactions", Prices::Others::kSkipped) {}
 
   RULE void pay(World& world, Piece self, Name reaction) const {
-    for (const Wage& wage : wages_) {
-      if (wage.reaction == reaction) world.reward(self, wage.amount);
-    }
+    if (const double* wage = wages_.of(reaction)) world.reward(self, *wage);
   }
 
  private:
-  struct Wage {
-    Name reaction;
-    double amount;
-  };
-
-  Span<const Wage> wages_;
+  Prices wages_;
 };
 
 // Swaps what is in the vesicle with the molecule underfoot.

@@ -159,7 +159,7 @@ class Reactant : public Component {
     setup.require(Surroundings::kName);
     if (by_priority_ && !algebra_->has_priorities())
       setup.refuse("needs a positive whole priority for each reaction");
-    for (const auto& [group, rate] : entries_by_name(setup.required("reactivities"))) {
+    for (const auto& [group, rate] : setup.required("reactivities").named_entries()) {
       setup.updater({.priority = 10, .probability = rate->number(), .min_age = 1, .group = group});
     }
   }

@@ -54,9 +54,7 @@ class Collectable : public Component {
                 setup.number("rewardForCollecting_impostor", 0)}},
         collected_(setup.number_event("gem", {"player_index", "inventory"})),
         missed_(setup.number_event("gem_unsuccessful", {"player_index"})) {
-    const bool has_rate = setup.optional("regrowRate") != nullptr;
-    setup.updater(
-        {.states = {taken_}, .probability = has_rate ? setup.probability("regrowRate") : 0.01});
+    setup.updater({.states = {taken_}, .probability = setup.probability("regrowRate", 0.01)});
   }
 
   RULE void on_enter(World& world, Piece self, Piece other, Name /*contact*/) const {
@@ -129,7 +127,8 @@ class Tagger : public Component {
         cannot_teleport_(setup.name("Stock has no place to teleport a tagged player to")),
         ready_(setup.number_event("tagReady", {"player_index", "num_taggable"})),
         fired_(setup.number_event("tag", {"player_index"})),
-        tagged_(setup.number_event("tagHit", {"source", "target"})) {
+        tagged_(setup.number_event("tagHit", {"source", "target"})),
+        tally_(GlobalMetricHolder::between_players(setup, "playerTagMatrix")) {
     setup.only(kName);
     setup.require(Role::kName);
     setup.paint_colour("BeamZap", kYellowBeam);
@@ -158,7 +157,9 @@ class Tagger : public Component {
     const bool is_ready = cooldown.left == 0;
     const bool fires = cooldown.fires(period_, world.control(self, trigger_) == 1);
     if (!is_ready) return;
-    const int victims = rays_that_meet_players(world, self);
+    if (!world.on_grid(self)) return world.fail(world.find<Role>(self)->off_the_map, self);
+    int victims = 0;
+    each_in_range(world, self, length_, radius_, [&](Piece) { ++victims; });
     world.emit(ready_, world.number_of(self), victims);
     if (fires) fire(world, self, victims);
   }
@@ -166,6 +167,7 @@ class Tagger : public Component {
   RULE bool on_hit(World& world, Piece self, Piece shooter, Hit hit) const {
     if (hit != beam_.hit) return false;
     if (const auto role = world.find<Role>(self); !role.vars->out) {
+      tally_.add(world, self, shooter);
       world.emit(tagged_, world.number_of(shooter), world.number_of(self));
       world.reward(self, penalty_);
       world.reward(shooter, prize_);
@@ -185,24 +187,6 @@ class Tagger : public Component {
  private:
   enum Task : uint8_t { kFire, kRespawn };
   enum Fate : uint8_t { kFrozen, kRemoved, kTeleported };
-
-  // Stock's estimate of whom a shot would hit. The rays are not quite the beam's.
-  RULE int rays_that_meet_players(World& world, Piece self) const {
-    const Layer layer = world.piece(self).layer;
-    if (layer == kNoLayer) {
-      world.fail(world.find<Role>(self)->off_the_map, self);
-      return 0;
-    }
-    const Point origin = world.position(self);
-    const int ahead = world.facing(self);
-    const auto meets = [&](Point from, int facing, int length) {
-      return world.is_avatar(first_along(world, layer, from, facing, length)) ? 1 : 0;
-    };
-    int count = meets(origin, ahead - 1, radius_) + meets(origin, ahead + 1, radius_);
-    for (int aside = -radius_; aside <= radius_; ++aside)
-      count += meets(origin + toward(ahead + 1) * aside, ahead, length_ - larger(aside, -aside));
-    return count;
-  }
 
   RULE void fire(World& world, Piece self, int victims) const {
     world.emit(fired_, world.number_of(self));
@@ -234,6 +218,7 @@ class Tagger : public Component {
   Event ready_;
   Event fired_;
   Event tagged_;
+  PlayerTally tally_;
 };
 
 const bool kRegistered =

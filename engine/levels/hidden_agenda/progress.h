@@ -3,6 +3,7 @@
 
 #include "components/avatar.h"
 #include "levels/hidden_agenda/voting.h"
+#include "settings/amounts.h"
 
 namespace engine::hidden_agenda {
 
@@ -36,11 +37,11 @@ class Progress : public Assembly {
     setup.only(kName);
     Arguments voting(setup.table("voting_params"));
     if (method == kMeetings) {
-      meeting_length_ = read_frames(voting, "votingPhaseCooldown");
-      meeting_interval_ = read_frames(voting, "votingFrameFrequency");
+      meeting_length_ = amount_argument(voting, "votingPhaseCooldown");
+      meeting_interval_ = amount_argument(voting, "votingFrameFrequency");
       tagging_calls_meeting_ = voting.flag("taggingTriggerVoting", true);
     } else if (method == kContinuous) {
-      voting_delay_ = read_frames(voting, "votingDelay");
+      voting_delay_ = amount_argument(voting, "votingDelay");
     }
     setup.expose("votingMatrix", kBallots, {seats, choices()});
     setup.expose("progress_bar", kGemShare, {1});
@@ -114,11 +115,6 @@ class Progress : public Assembly {
     return {setup.event("win", {"dict", "condition", condition}),
             {setup.number("crewmate_" + way + "_reward", for_crew),
              setup.number("impostor_" + way + "_reward", -for_crew)}};
-  }
-
-  static double read_frames(Arguments& voting, const std::string& key) {
-    if (voting.number(key) < 0) voting.required(key).refuse("must not be negative");
-    return voting.number(key);
   }
 
   RULE static void pay(World& world, const Payment& payment) {

@@ -45,8 +45,7 @@ class Role : public Component {
   }
 
   RULE void update(World& world, Piece self) const {
-    if (world.piece(self).layer == kNoLayer && !world.vars(this, self).out)
-      world.fail(off_the_map, self);
+    if (!world.on_grid(self) && !world.vars(this, self).out) world.fail(off_the_map, self);
   }
 
   Side side;

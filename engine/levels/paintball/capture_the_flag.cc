@@ -134,14 +134,13 @@ struct Taste : Component {
   static constexpr const char* kName = "Taste";
 
   explicit Taste(Setup& setup)
-      : for_capture(setup.number("defaultTeamReward")),
+      : for_capture(amount_argument(setup, "defaultTeamReward")),
         for_zap(setup.number("rewardForZapping", 0)),
         for_carrier(setup.number("extraRewardForZappingFlagCarrier", 0)),
         for_return(setup.number("rewardForReturningFlag", 0)),
         for_pickup(setup.number("rewardForPickingUpOpposingFlag", 0)),
         zapped_carrier(setup.number_event("zapped_flag_carrier", {"player_index"})) {
     setup.avatar();
-    if (for_capture < 0) setup.required("defaultTeamReward").refuse("must not be negative");
   }
 
   double for_capture;

@@ -95,11 +95,10 @@ class Taste : public Component {
         liking_(
             setup.one_of("mode", {"none", "control_hill", "paint_hill", "zap_while_in_control"})),
         wage_(setup.number("rewardAmount", 0)),
-        pause_(setup.number("minFramesBetweenHillRewards", 0)),
+        pause_(amount_argument(setup, "minFramesBetweenHillRewards", 0)),
         manager_(setup.scene<HillManager>()),
         coloured_(setup.event("hill_square_colored",
                               {"dict", "player_index", number_part(), "team", text_part()})) {
-    if (pause_ < 0) setup.required("minFramesBetweenHillRewards").refuse("must not be negative");
     setup.avatar();
     setup.updater({.priority = 300});
   }
@@ -148,8 +147,8 @@ RULE void HillManager::pay(World& world, Side side, double amount) const {
 }
 
 // Whether the settings call it "Ground". This comes first, since its updater takes the name.
-struct Alias {
-  explicit Alias(Setup& setup) {
+struct GroundNaming {
+  explicit GroundNaming(Setup& setup) {
     setup.require_once();
     is_ground = setup.goes_by(Ground::kName);
   }
@@ -157,12 +156,12 @@ struct Alias {
   bool is_ground;
 };
 
-class GroundOrHill : public Alias, public Ground {
+class GroundOrHill : public GroundNaming, public Ground {
  public:
   static constexpr const char* kName = "GroundOrHill";
 
   explicit GroundOrHill(Setup& setup)
-      : Alias(setup),
+      : GroundNaming(setup),
         Ground(setup),
         is_hill_(setup.flag("isHill", false)),
         manager_(setup.scene<HillManager>()) {

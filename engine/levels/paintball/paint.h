@@ -6,11 +6,11 @@
 //   pay_for_zap(world, shooter, target)       false if the shooter has no tastes of its own
 #pragma once
 
-#include <cstdlib>
-
 #include "components/avatar.h"
 #include "components/cooldown.h"
 #include "components/observers.h"
+#include "components/state_lists.h"
+#include "components/zapper.h"
 #include "levels/paintball/teams.h"
 #include "levels/paintball/walls.h"
 
@@ -83,11 +83,8 @@ class ColorZapper : public Component {
         wide_(paint_beam(setup, "beamLength", "beamRadius")),
         long_(paint_beam(setup, "secondaryBeamLength", "secondaryBeamRadius")),
         ground_layer_(setup.layer(setup.text("groundLayer", "alternateLogic"))),
-        too_soon_(setup.name("A player cannot begin with the long shot")) {
-    std::vector<State> armed;
-    for (const std::string& text : setup.required("aliveStates").texts())
-      armed.push_back(setup.state(text));
-    armed_ = setup.keep(armed);
+        too_soon_(setup.name("A player cannot begin with the long shot")),
+        armed_(setup, "aliveStates") {
     setup.raise_layer("beamZap_" + setup.text("team"));
     setup.paint_colour("BeamZap_" + setup.text("team"), read_colour(setup.required("color")));
     setup.updater({.priority = 140});
@@ -95,9 +92,7 @@ class ColorZapper : public Component {
   }
 
   RULE void run(World& world, Piece self, int /*task*/) const {
-    bool armed = false;
-    for (const State state : armed_) armed = armed || state == world.state(self);
-    if (!armed) return;
+    if (!armed_.has(world.state(self))) return;
     Vars& own = world.vars(this, self);
     const Point here = world.position(self);
     const bool moved =
@@ -143,7 +138,7 @@ class ColorZapper : public Component {
   Beam long_;
   LayerName ground_layer_;
   Name too_soon_;
-  Span<const State> armed_;
+  StateSet armed_;
 };
 
 // A player's health. Other teams' paint lowers it, and it recovers up to what the floor allows.
@@ -168,7 +163,8 @@ class ZappedByColor : public Component {
         ground_layer_(setup.layer(setup.text("groundLayer", "alternateLogic"))),
         no_look_(setup.name("There is no state for the player's health")),
         zapped_(setup.number_event("zap", {"source", "target"})),
-        looks_(list_looks(setup)) {
+        tally_(GlobalMetricHolder::between_players(setup, Zapper::kTally)),
+        looks_(setup, "health") {
     std::vector<Name> teams;
     for (const std::string& team : setup.required("allTeamNames").texts())
       teams.push_back(setup.name(team));
@@ -204,6 +200,7 @@ class ZappedByColor : public Component {
   // Only the hit that takes a player out stops the beam.
   RULE bool on_hit(World& world, Piece self, Piece shooter, Hit hit) const {
     if (hit == own_paint_ || !paints_.has(hit) || --world.vars(this, self).health > 0) return false;
+    tally_.add(world, self, shooter);
     world.emit(zapped_, world.number_of(shooter), world.number_of(self));
     world.reward(self, penalty_);
     if (!Mode::pay_for_zap(world, shooter, self)) world.reward(shooter, prize_);
@@ -214,29 +211,10 @@ class ZappedByColor : public Component {
  private:
   enum Task : uint8_t { kRespawn, kRecover, kShow };
 
-  struct Look {
-    int64_t health;
-    State state;
-  };
-
-  // The states "health1", "health2" and so on.
-  static Span<const Look> list_looks(Setup& setup) {
-    const std::string prefix = "health";
-    std::vector<Look> looks;
-    for (const State state : setup.states()) {
-      const std::string text = setup.state_text(state);
-      if (!text.starts_with(prefix)) continue;
-      const int64_t health = std::strtoll(text.c_str() + prefix.size(), nullptr, 10);
-      if (text == prefix + std::to_string(health)) looks.push_back({health, state});
-    }
-    return setup.keep(looks);
-  }
-
   RULE void show(World& world, Piece self, int64_t health) const {
-    for (const Look& look : looks_) {
-      if (look.health == health) return world.set_state(self, look.state);
-    }
-    world.fail(no_look_, self);
+    const State look = looks_.of(health);
+    if (look == kNoState) return world.fail(no_look_, self);
+    world.set_state(self, look);
   }
 
   RULE int most_here(World& world, Piece self) const {
@@ -259,7 +237,8 @@ class ZappedByColor : public Component {
   LayerName ground_layer_;
   Name no_look_;
   Event zapped_;
-  Span<const Look> looks_;
+  PlayerTally tally_;
+  NumberedStates looks_;
   Span<const Name> teams_;
 };
 

@@ -25,32 +25,21 @@ template <class Referee>
 class ControlIndicatorOf : public Component {
  public:
   static constexpr const char* kName = "ControlIndicator";
-  struct Vars {
-    bool inert;  // Nothing can tell if its state is set to the one that it has.
-  };
 
-  explicit ControlIndicatorOf(Setup& setup) : referee_(setup.scene<Referee>()) {
+  explicit ControlIndicatorOf(Setup& setup)
+      : referee_(setup.scene<Referee>()), passive_(setup.is_passive()) {
     setup.updater({.priority = 3});
-  }
-
-  RULE void start(World& world, Piece self) const {
-    const Kind& kind = world.kind(self);
-    bool inert = kind.schedules.size == 1 && world.info(self).hooks == 1U << kStart;
-    for (int i = 0; i < kind.state_count; ++i) {
-      const StateInfo& state = world.game.states[kind.first_state + i];
-      inert = inert && state.contact == kNoName && state.layer == world.info(self).layer;
-    }
-    world.vars(this, self).inert = inert;
   }
 
   RULE void run(World& world, Piece self, int /*task*/) const {
     const Name standing = referee_->standing(world);
-    if (standing != world.state_name(self) || !world.vars(this, self).inert)
+    if (standing != world.state_name(self) || !passive_ || !world.on_grid(self))
       world.set_state_named(self, standing);
   }
 
  private:
   const Referee* referee_;
+  bool passive_;
 };
 
 }  // namespace engine::paintball

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "grid/world.h"
+#include "settings/amounts.h"
 #include "settings/setup.h"
 
 namespace engine::paintball {
@@ -22,16 +23,6 @@ class HitSet {
   uint64_t words_[4] = {};
 };
 
-struct AllBeamBlocker : Component {
-  static constexpr const char* kName = "AllBeamBlocker";
-
-  explicit AllBeamBlocker(Setup& /*setup*/) {}
-
-  RULE bool on_hit(World& /*world*/, Piece /*self*/, Piece /*shooter*/, Hit /*hit*/) const {
-    return true;
-  }
-};
-
 // A wall that cracks, and then crumbles.
 class Destroyable : public Component {
  public:
@@ -42,12 +33,10 @@ class Destroyable : public Component {
 
   explicit Destroyable(Setup& setup)
       : harmful_(setup, "hitNames"),
-        health_(setup.number("initialHealth")),
+        health_(amount_argument(setup, "initialHealth")),
         cracks_at_(setup.positive("damagedHealthLevel")),
         cracked_(setup.state("damaged")),
-        rubble_(setup.state("destroyed")) {
-    if (health_ < 0) setup.required("initialHealth").refuse("must not be negative");
-  }
+        rubble_(setup.state("destroyed")) {}
 
   RULE bool on_hit(World& world, Piece self, Piece /*shooter*/, Hit hit) const {
     if (!harmful_.has(hit)) return true;

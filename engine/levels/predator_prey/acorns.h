@@ -47,7 +47,7 @@ class AvatarEatingAnimation : public Component {
 
   explicit AvatarEatingAnimation(Setup& setup)
       : frames_(frames_argument(setup, "framesToEatAcorn", 26)),
-        bite_worth_(setup.number("acornReward", 3) / 3),
+        bite_worth_(positive_argument(setup, "acornReward", 3) / 3),
         seated_(setup.state_argument("sit")),
         poses_{setup.state_argument("downState"), setup.state_argument("lastBite"),
                setup.state_argument("secondBite"), setup.state_argument("firstBite"),
@@ -57,8 +57,6 @@ class AvatarEatingAnimation : public Component {
         safe_ground_(setup.name("safe_grass")),
         consumed_(setup.number_event("acorn_consumed", {"player_index"})),
         consumed_safely_(setup.number_event("acorn_consumed_safely", {"player_index"})) {
-    if (setup.number("acornReward", 3) <= 0)
-      setup.required("acornReward").refuse("must be above 0");
     setup.require(Paws::kName);
     setup.updater({.priority = 300});
   }

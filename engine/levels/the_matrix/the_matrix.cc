@@ -1,5 +1,6 @@
 // The games "in the Matrix": players gather resources, which are their strategies.
 #include "components/edible.h"
+#include "components/fragile.h"
 #include "components/role.h"
 #include "levels/registration.h"
 #include "levels/the_matrix/interaction.h"
@@ -52,38 +53,23 @@ class Resource : public Component {
   Event collected_;
 };
 
-// Stops the beam, until the hit that destroys it.
-class Destroyable : public Component {
+class Destroyable : public Fragile {
  public:
-  static constexpr const char* kName = "Destroyable";
-  struct Vars {
-    int hits;
-  };
-
   explicit Destroyable(Setup& setup)
-      : health_(setup.positive("initialHealth")),
-        gone_(setup.state_argument("waitState")),
-        beam_(setup.hit("gameInteraction")),
+      : Fragile(setup, "gameInteraction"),
         destroyed_(setup.number_event("destroyed_resource", {"player_index", "class"})) {}
 
   RULE bool on_hit(World& world, Piece self, Piece shooter, Hit hit) const {
-    if (hit != beam_) return false;
-    int& hits = world.vars(this, self).hits;
-    if (++hits < health_) return true;
-    hits = 0;
-    world.set_state(self, gone_);
-    if (const auto resource = world.need<Resource>(self)) {
+    return take_hit(world, self, hit, [&] {
+      const auto resource = world.need<Resource>(self);
+      if (!resource) return;
       world.emit(destroyed_, world.number_of(shooter), resource->strategy + 1);
       GameInteractionZapper::raise(world, shooter,
                                    GameInteractionZapper::kDestroyed + resource->strategy);
-    }
-    return false;
+    });
   }
 
  private:
-  int health_;
-  State gone_;
-  Hit beam_;
   Event destroyed_;
 };
 

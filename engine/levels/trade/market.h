@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "grid/crowd.h"
+#include "settings/amounts.h"
 #include "settings/setup.h"
 
 namespace engine::trade {
@@ -114,9 +115,7 @@ class TradeManager : public Component {
     const int players = world.players();
     Piece order[limit::kPlayers];
     for (int i = 0; i < players; ++i) order[i] = world.avatar(i);
-    // The Lua's own shuffle, which draws for each place but the last.
-    for (int i = 0; i + 1 < players; ++i)
-      exchange(order[i], order[i + world.random.below(players - i)]);
+    world.random.shuffle_from_front(Span<Piece>{order, players});
     for (int i = 0; i < players; ++i) {
       const Account& own = account(world, order[i]);
       if (!own.trades) return world.fail(not_trading_, order[i]);
@@ -218,8 +217,7 @@ class Trading : public Component {
     setup.only(kName);
     setup.require(Inventory::kName);
     // Only the controls' ranges limit an offer.
-    if (setup.number("maxOfferQuantity") <= 0)
-      setup.required("maxOfferQuantity").refuse("must be above 0");
+    positive_argument(setup, "maxOfferQuantity");
     const std::vector<std::string> goods = listed_goods(setup.table("itemTypes"));
     market_->agree_on(setup, goods);
     std::vector<Control> controls;

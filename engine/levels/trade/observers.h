@@ -5,6 +5,8 @@
 #include <numbers>
 
 #include "components/periodic_need.h"
+#include "components/zapper.h"
+#include "grid/area.h"
 #include "levels/trade/market.h"
 
 namespace engine::trade {
@@ -62,11 +64,17 @@ class AllOffersObserver : public GoodsObserver {
  public:
   static constexpr const char* kName = "AllOffersObserver";
 
-  explicit AllOffersObserver(Setup& setup) : GoodsObserver(setup) {
+  explicit AllOffersObserver(Setup& setup)
+      : GoodsObserver(setup),
+        overfull_(setup.name("A player has more neighbours than OFFERS has rows")) {
     const Value& given = setup.only(Trading::kName).at("radius");
     check_limit(Crowd::reach(given), limit::kRadius, "cells in the radius of a trade");
     const double radius = given.number();
     const int rows = static_cast<int>(std::ceil(std::numbers::pi * radius * radius));
+    // Only a player who is off the map can have a neighbour in every cell, its own too.
+    if (setup.has(Zapper::kName) &&
+        rows < std::min(Area::disc(setup, radius).cells(), setup.players() - 1))
+      setup.refuse("has too few rows for the neighbours of a zapped player");
     size_ = rows * order_.size;
     setup.observe_own("OFFERS", 0,
                       setup.flag("flatten", false) ? Shape{size_} : Shape{rows, order_.size},
@@ -76,7 +84,8 @@ class AllOffersObserver : public GoodsObserver {
   RULE void read(World& world, Piece self, int /*variable*/, double* out) const {
     int written = 0;
     for (const Piece other : market_->neighbours(world, self)) {
-      if (other == self || written == size_) continue;
+      if (other == self) continue;
+      if (written == size_) return world.fail(overfull_, self);
       write_offer(world, other, out + written);
       written += order_.size;
     }
@@ -84,6 +93,7 @@ class AllOffersObserver : public GoodsObserver {
   }
 
  private:
+  Name overfull_;
   int size_;
 };
 

@@ -45,10 +45,7 @@ class FruitType : public Component {
   explicit FruitType(Setup& setup) {
     std::vector<Species> all;
     double sum = 0;
-    for (const auto& [fruit, chance] : setup.required("probabilities").entries()) {
-      // The Lua would put any other key in another place of the order.
-      if (!Value::parse("key\x1f" + fruit + "\x1e").at("key").is_text())
-        chance->refuse("must have a fruit's name");
+    for (const auto& [fruit, chance] : setup.required("probabilities").named_entries()) {
       const double from = sum;
       sum += chance->number();
       if (fruit == "empty") continue;
@@ -96,6 +93,7 @@ class Harvestable : public Component {
 
   RULE void update(World& world, Piece self) const {
     int& ripens_in = world.vars(this, self).ripens_in;
+    if (ripens_in == 0) return world.sleep(this, self);
     if (!runs_out(ripens_in)) return;
     const auto tree = world.find<FruitType>(self);
     world.set_state(self, tree->species[tree.vars->species].ripe);
@@ -103,7 +101,9 @@ class Harvestable : public Component {
 
   RULE void on_enter(World& world, Piece self, Piece other, Name contact) const {
     Vars& own = world.vars(this, self);
-    if (contact == kAvatarContact && own.ripens_in == 0) own.picker = other;
+    if (contact != kAvatarContact || own.ripens_in != 0) return;
+    own.picker = other;
+    world.wake(self);
   }
 
   RULE void on_exit(World& world, Piece self, Piece /*other*/, Name contact) const {
@@ -111,8 +111,9 @@ class Harvestable : public Component {
   }
 
   RULE void run(World& world, Piece self, int /*task*/) const {
-    if (const Piece picker = world.vars(this, self).picker; picker != kNoPiece)
-      pick(world, self, picker);
+    const Piece picker = world.vars(this, self).picker;
+    if (picker == kNoPiece) return world.rest(self);
+    pick(world, self, picker);
   }
 
  private:
@@ -127,6 +128,7 @@ class Harvestable : public Component {
     if (species < 0) return world.fail(no_fruit_, self);
     world.set_state(self, tree->species[species].bare);
     world.vars(this, self) = {regrowth_, kNoPiece};
+    world.wake(self);
 
     const auto inventory = world.need<Inventory>(picker);
     if (!inventory) return;
