@@ -15,7 +15,7 @@ class StaminaBar : public Component {
       : player_(setup.player_argument("playerIndex")),
         side_(setup.one_of("direction", {"N", "E", "S", "W"})),
         hidden_(setup.state_argument("waitState")),
-        passive_(setup.is_passive()),
+        passive_(setup.is_passive() && setup.initial_state() == hidden_),
         no_state_(setup.name("A stamina bar has no state for its avatar's stamina")) {
     setup.required("direction");
     setup.object_id();  // On the map, the order of layers could depend on its random choices.

@@ -23,8 +23,6 @@ class Area {
 
   Area() = default;
 
-  int cells() const { return offsets_.size; }
-
   // Visits the pieces on one layer, in no particular order.
   template <class Visit>
   RULE void each(const World& world, Point centre, LayerName layer, Visit visit) const {

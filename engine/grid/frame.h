@@ -174,10 +174,11 @@ class Frame : public Grid<Frame<Components...>> {
     const uint16_t* task_of = &game.task_of[schedule.updater * game.states.size];
     const uint16_t* resting = this->resting();
     const auto running = this->running_ = static_cast<uint16_t>(schedule.updater + 1);
+    const int64_t old_enough = int64_t{header.tick} - schedule.min_age;
     for (const Piece id : due) {
-      if (resting[id] == running) continue;
+      if (resting[id] == running || this->piece(id).since > old_enough) continue;
       const uint16_t index = task_of[this->state(id)];
-      if (index == 0 || this->age(id) < schedule.min_age) continue;
+      if (index == 0) continue;
       const Task& task = game.tasks[index];
       visit(task.component, [&](const auto& part) { part.run(*this, id, task.argument); });
     }

@@ -5,8 +5,6 @@
 #include <numbers>
 
 #include "components/periodic_need.h"
-#include "components/zapper.h"
-#include "grid/area.h"
 #include "levels/trade/market.h"
 
 namespace engine::trade {
@@ -71,10 +69,6 @@ class AllOffersObserver : public GoodsObserver {
     check_limit(Crowd::reach(given), limit::kRadius, "cells in the radius of a trade");
     const double radius = given.number();
     const int rows = static_cast<int>(std::ceil(std::numbers::pi * radius * radius));
-    // Only a player who is off the map can have a neighbour in every cell, its own too.
-    if (setup.has(Zapper::kName) &&
-        rows < std::min(Area::disc(setup, radius).cells(), setup.players() - 1))
-      setup.refuse("has too few rows for the neighbours of a zapped player");
     size_ = rows * order_.size;
     setup.observe_own("OFFERS", 0,
                       setup.flag("flatten", false) ? Shape{size_} : Shape{rows, order_.size},
@@ -85,6 +79,7 @@ class AllOffersObserver : public GoodsObserver {
     int written = 0;
     for (const Piece other : market_->neighbours(world, self)) {
       if (other == self) continue;
+      // A player who is off the map can have a neighbour in every cell, its own too.
       if (written == size_) return world.fail(overfull_, self);
       write_offer(world, other, out + written);
       written += order_.size;
