@@ -297,6 +297,7 @@ void Batch::write_values(Lane& lane, const Row& row, const Observation& observat
   double* const variable = lane.values.with_room(observation.variable_size);
   compiled.level->read(compiled.game, row.block.get(), observation.component, observation.piece,
                        observation.variable, variable);
+  check(compiled, World(compiled.game, row.block.get()));
   const double* values = variable + observation.first;
   switch (observation.dtype) {
     case Dtype::kFloat64:
