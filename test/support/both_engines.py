@@ -15,6 +15,7 @@ from torchrl_envs_ext.meltingpot.errors import LuaError
 
 OPTIONS = {"observations": "tiles", "events": True, "truncate": True, "prefetch": False}
 PICTURE_EVERY = 25
+COMPARED = set()  # The kinds of event on which the engines have agreed, for `make coverage`.
 
 
 def edited(name, edit=None, *, ascii_map=None):
@@ -96,7 +97,9 @@ def compare(game, frames, *, seed=0, style="mixed", script=(), **options):
                     return seen
                 continue
             _assert_same(native, ours, lua, theirs, where, frame % PICTURE_EVERY == 0)
-            seen.update(name for name, _ in native.events())
+            names = [name for name, _ in native.events()]
+            seen.update(names)
+            COMPARED.update(names)
             seen["any reward"] += bool(ours.get(("agents", "reward"), torch.zeros(1)).any())
             seen["ending"] += bool(ours["done"])
 

@@ -1,6 +1,7 @@
 import pytest
 from both_engines import arguments, compare
-from level_edits import adding, assert_both_raise, assert_refused, dropping, game, on_states
+from edited_games import assert_both_raise, assert_refused, pictures_only, variant
+from edits import beside, omit, on_states, part, without
 
 NAME = "externality_mushrooms__dense"
 MARKING = "GraduatedSanctionsMarking"
@@ -23,11 +24,13 @@ def logic(*entries, **others):
 
 
 def play(*edits, frames=120, **observed):
-    return compare(game(NAME, ROOM, QUICK, *edits, **observed), frames, roles=FOUR, style="random")
+    return compare(
+        variant(NAME, ROOM, QUICK, *edits, **observed), frames, roles=FOUR, style="random"
+    )
 
 
 def test_the_default_sanctions():
-    seen = play(more_levels(3), dropping(MARKING, "hitLogic", "recoveryTime"))
+    seen = play(more_levels(3), omit(MARKING, "hitLogic", "recoveryTime"))
     assert seen["sanctioning"] > 12
     assert not seen["LuaError"]
 
@@ -58,13 +61,13 @@ def test_zaps_that_remove_at_once_are_tallied():
     hits = {"component": "Zapper", "variable": "num_others_player_zapped_this_step"}
     seen = play(
         arguments(Zapper={"removeHitPlayer": True}),
-        adding(
-            "Zapper", "AvatarMetricReporter", metrics=[{**hits, "name": "HITS", "type": "Doubles"}]
+        beside(
+            "Zapper",
+            part("AvatarMetricReporter", metrics=[{**hits, "name": "HITS", "type": "Doubles"}]),
         ),
-        adding("MushroomRegrowth", "GlobalMetricHolder", metrics=[other, ZAPS]),
-        adding("MushroomRegrowth", "GlobalMetricReporter", metrics=reports),
-        own=["HITS"],
-        world=["WORLD.unused", "WORLD.playerZapMatrix"],
+        beside("MushroomRegrowth", part("GlobalMetricHolder", metrics=[other, ZAPS])),
+        beside("MushroomRegrowth", part("GlobalMetricReporter", metrics=reports)),
+        observe=["HITS", "WORLD.unused", "WORLD.playerZapMatrix"],
     )
     assert seen["zap"] > 10
 
@@ -75,24 +78,22 @@ def test_zaps_that_remove_at_once_are_tallied():
         [logic({"levelIncrement": 5})],
         [logic({"levelIncrement": 1})],
         [logic({"levelIncrement": -1}), more_levels(0)],
-        [dropping(name, only=slice(2)) for name in ("Zapper", "ReadyToShootObservation")],
+        [without(name, of=(1, 2)) for name in ("Zapper", "ReadyToShootObservation")],
     ],
 )
 def test_errors_come_in_the_same_frame(edits):
-    config = game(NAME, ROOM, QUICK, *edits)
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
-    assert_both_raise(config, roles=FOUR)
+    config = variant(NAME, ROOM, QUICK, *edits)
+    assert_both_raise(pictures_only(config), roles=FOUR)
 
 
 def holding(*metrics):
-    return adding("MushroomRegrowth", "GlobalMetricHolder", metrics=metrics)
+    return beside("MushroomRegrowth", part("GlobalMetricHolder", metrics=metrics))
 
 
 @pytest.mark.parametrize(
     ("edit", "why"),
     [
-        (dropping(MARKING, "hitLogic"), "needs the state 'level_3'"),
+        (omit(MARKING, "hitLogic"), "needs the state 'level_3'"),
         (logic({}), "lacks 'levelIncrement'"),
         (holding(ZAPS, ZAPS), "repeats the variable"),
         (holding({**ZAPS, "type": "Int32s"}), "type of tensor"),
@@ -103,4 +104,4 @@ def holding(*metrics):
     ],
 )
 def test_refusals(edit, why):
-    assert_refused(game(NAME, ROOM, edit), why, roles=FOUR)
+    assert_refused(variant(NAME, ROOM, edit), why, roles=FOUR)

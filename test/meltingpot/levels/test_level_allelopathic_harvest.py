@@ -1,14 +1,7 @@
 import pytest
 from both_engines import arguments, compare, components, edited
-from level_edits import (
-    adding,
-    assert_both_raise,
-    assert_neither_starts,
-    assert_refused,
-    dropping,
-    game,
-    on_states,
-)
+from edited_games import assert_both_raise, assert_neither_starts, assert_refused, variant
+from edits import UNPAID, beside, omit, on_states, part, twice, without
 
 from torchrl_envs_ext.meltingpot import catalogue
 
@@ -39,7 +32,7 @@ def debugging(monkeypatch):
 
 
 def play(*edits, frames=100, ascii_map=ROOM, roles=ROLES, style="random", **observed):
-    config = game(NAME, ascii_map, QUICK, *edits, **observed)
+    config = variant(NAME, ascii_map, QUICK, *edits, **observed)
     return compare(config, frames, roles=roles, style=style)
 
 
@@ -49,7 +42,7 @@ def bounded(settings):
 
 @pytest.mark.usefixtures("debugging")
 def test_every_event_and_observation():
-    seen = play(frames=250, own=OWN, world=WORLD)
+    seen = play(frames=250, observe=OWN + WORLD)
     assert seen["eating"] > 20
     assert seen["replanting"] > 20
     assert seen["removal_due_to_sanctioning"]
@@ -67,7 +60,9 @@ def test_who_is_near_with_a_short_view_and_a_wide_beam(edits):
         found = [own for name, own in components(settings) if name == "AvatarIdsInViewObservation"]
         found[0]["layers"] = ["upperPhysical", "overlay", "upperPhysical"]
 
-    assert play(near, layers, *edits, frames=70, ascii_map="\nPPPPP\nP1PPP\n" * 3, own=OWN)["zap"]
+    assert play(near, layers, *edits, frames=70, ascii_map="\nPPPPP\nP1PPP\n" * 3, observe=OWN)[
+        "zap"
+    ]
 
 
 @pytest.mark.usefixtures("debugging")
@@ -77,7 +72,7 @@ def test_cubic_growth_fewer_beams_and_colours_that_last_some_meals():
         Coloring={"anyUnripeColoringColorsAvatar": True, "numColors": 2},
         ColorZapper={"stochasticallyCryptic": False, "crypticConsumptionThreshold": 2},
     )
-    assert play(edit, frames=150, own=OWN, world=WORLD)["eating"] > 20
+    assert play(edit, frames=150, observe=OWN + WORLD)["eating"] > 20
 
 
 def test_players_that_never_plant_or_keep_their_colour():
@@ -92,7 +87,7 @@ def test_players_that_never_plant_or_keep_their_colour():
     def markings_first(settings):
         settings["simulation"]["gameObjects"].reverse()
 
-    keep = dropping("Edible", "eatingSetsColorToNewborn")
+    keep = omit("Edible", "eatingSetsColorToNewborn")
     edits = disarm, keep, on_states("GraduatedSanctionsMarking", brush), markings_first
     assert play(*edits, bounded, roles=ROLES[:2])["eating"]
 
@@ -102,11 +97,17 @@ def test_rewards_for_planting_and_zapping(pause):
     planting = {"berryIds": [1, 3], "amount": 0.25, "rewardCooldown": pause}
     zapping = {"targetColors": [0, 2], "amounts": {"0": 0.125, "2": 8}}
     seen = play(
-        adding("Taste", "RewardForColoring", **planting),
-        adding("Taste", "RewardForZapping", **zapping),
+        beside("Taste", part("RewardForColoring", **planting)),
+        beside("Taste", part("RewardForZapping", **zapping)),
         arguments(Regrowth={"baseRate": 0}),
     )
     assert seen["any reward"] > 15
+
+
+def test_a_zapper_who_is_not_paid_needs_no_amount():
+    unpriced = beside("Taste", part("RewardForZapping", targetColors=[0, 1, 2, 3]))
+    seen = play(UNPAID, unpriced, frames=30)
+    assert seen["zap"] and not seen["LuaError"]
 
 
 def ripe_from_the_start(own):
@@ -121,31 +122,31 @@ def test_berries_that_start_ripe():
 @pytest.mark.parametrize(
     "edits",
     [
-        [dropping("Taste", only=slice(2))],
-        [dropping("Taste", only=slice(2)), arguments(Regrowth={"baseRate": 0})],
-        [dropping("ColorZapper", only=slice(2))],
-        [dropping("Regrowth")],
-        [dropping("AvatarConnector")],
+        [without("Taste", of=(1, 2))],
+        [without("Taste", of=(1, 2)), arguments(Regrowth={"baseRate": 0})],
+        [without("ColorZapper", of=(1, 2))],
+        [without("Regrowth")],
+        [without("AvatarConnector")],
         [arguments(Coloring={"unripePrefix": "ripe"}, Berry={"unripePrefix": "seed"})],
         [arguments(Berry={"colorId": 1})],
-        [adding("Taste", "RewardForZapping", targetColors=[0, 1, 2, 3])],
-        [adding("Taste", "RewardForZapping", only=slice(2))],
+        [beside("Taste", part("RewardForZapping", targetColors=[0, 1, 2, 3]))],
+        [beside((1, 2), part("RewardForZapping"))],
     ],
 )
 def test_errors_come_in_the_same_frame(edits):
-    assert_both_raise(game(NAME, ROOM, QUICK, *edits), roles=ROLES)
+    assert_both_raise(variant(NAME, ROOM, QUICK, *edits), roles=ROLES)
 
 
 @pytest.mark.parametrize("lacking", ["Taste", "ColorZapper"])
 def test_a_zap_is_counted_by_the_taste_and_colour_of_its_source(lacking):
-    config = game(NAME, "\nPP\nPP\n", dropping(lacking, only=slice(2)))
+    config = variant(NAME, "\nPP\nPP\n", without(lacking, of=(1, 2)))
     assert_both_raise(config, roles=ROLES, actions=["FIRE_ZAP", "TURN_LEFT"])
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("lacking", ["Taste", "ColorZapper"])
 def test_eating_needs_a_taste_and_a_colour(lacking):
-    config = game(NAME, ROOM, QUICK, dropping(lacking))
+    config = variant(NAME, ROOM, QUICK, without(lacking))
     assert_both_raise(config, roles=ROLES, actions=["FORWARD", "TURN_LEFT"])
 
 
@@ -155,7 +156,7 @@ def test_no_berry_can_be_eaten_before_the_first_frame():
             if name == "Avatar":
                 own["actionSpec"]["move"]["default"] = 1
 
-    config = game(NAME, "\n111\n1P1\n111\n", hasty, on_states("Berry", ripe_from_the_start))
+    config = variant(NAME, "\n111\n1P1\n111\n", hasty, on_states("Berry", ripe_from_the_start))
     assert_neither_starts(config, "before the first frame", roles=ROLES[:1])
 
 
@@ -171,11 +172,12 @@ ZAPS = {"type": "tensor.DoubleTensor", "shape": [4, 4], "variable": "playerZapMa
         (arguments(ColorZapper={"crypticConsumptionThreshold": 0}), "must be above 0"),
         (arguments(GlobalMetricHolder={"metrics": [ZAPS]}), "needs another type"),
         (arguments(GlobalMetricHolder={"metrics": [{**ZAPS, "variable": "x"}]}), "playerZapMatrix"),
-        (dropping("GlobalMetricHolder"), "needs a GlobalMetricHolder"),
+        (twice("Berry"), "is listed twice"),
+        (without("GlobalMetricHolder"), "needs a GlobalMetricHolder"),
     ],
 )
 def test_refusals(edit, why):
-    assert_refused(game(NAME, ROOM, edit), why, roles=ROLES)
+    assert_refused(variant(NAME, ROOM, edit), why, roles=ROLES)
 
 
 @pytest.mark.sweep
@@ -193,4 +195,4 @@ def test_one_player_and_one_colour():
         ColorZapper={"numColorZappers": 1},
         Coloring={"numColors": 1},
     )
-    assert play(one, ascii_map="\n1P1\nP11\n", roles=ROLES[:1], own=OWN)["eating"]
+    assert play(one, ascii_map="\n1P1\nP11\n", roles=ROLES[:1], observe=OWN)["eating"]

@@ -1,22 +1,12 @@
 """Races are won and lost alike on both engines."""
 
 import pytest
-from both_engines import compare, plain
-from staging import (
-    LETTERS,
-    act_out,
-    add,
-    assert_neither_starts,
-    assert_refused,
-    change,
-    legend,
-    remove,
-    rename,
-    restate,
-    staged,
-)
+from both_engines import arguments, compare, plain
+from edited_games import LETTERS, act_out, assert_neither_starts, assert_refused, observing, variant
+from edits import FACING_NORTH, beside, change, legend, part, rename, states_of, without
 
 NAME = "boat_race__eight_races"
+TWO = ["default"] * 2
 CREEK = r"""
 WRRW
 S  S
@@ -45,20 +35,17 @@ def players(count):
 def creek(*edits, ascii_map=CREEK, **changes):
     setup = [
         players(2),
-        change("scene", "RaceManager", **CLOCK),
-        change("scene", "EpisodeManager", checkInterval=4),
-        change("avatar", "Rowing", cooldownTime=2),
+        change("scene", RaceManager=CLOCK),
+        change("scene", EpisodeManager={"checkInterval": 4}),
+        change("avatar", Rowing={"cooldownTime": 2}),
     ]
-    return fewer_roles(staged(NAME, ascii_map, *setup, *edits, **changes))
+    return fewer_roles(variant(NAME, ascii_map, FACING_NORTH, *setup, *edits, arguments(**changes)))
 
 
 def fewer_roles(config):
     """The stock builder insists on six roles, which it does not use."""
     build = config.lab2d_settings_builder
-    with config.unlocked():
-        config.lab2d_settings_builder = lambda roles, config: build(
-            roles=["default"] * 6, config=config
-        )
+    config.lab2d_settings_builder = lambda **_: build(["default"] * 6)
     return config
 
 
@@ -68,26 +55,24 @@ def metric(name, shape, component, variable):
 
 
 def observed(config):
-    with config.unlocked():
-        config.individual_observation_names += ["POSITION", "STROKE"]
-        config.global_observation_names += ["WORLD.RACE_START", "WORLD.STROKES"]
-    return config
+    return observing(config, "POSITION", "STROKE", "WORLD.RACE_START", "WORLD.STROKES")
 
 
 OBSERVERS = [
-    add("avatar", "LocationObserver", objectIsAvatar=True),
-    add(
+    beside("avatar", part("LocationObserver", objectIsAvatar=True)),
+    beside(
         "avatar",
-        "AvatarMetricReporter",
-        metrics=[metric("STROKE", [2], "StrokesTracker", "strokes")],
+        part("AvatarMetricReporter", metrics=[metric("STROKE", [2], "StrokesTracker", "strokes")]),
     ),
-    add(
+    beside(
         "scene",
-        "GlobalMetricReporter",
-        metrics=[
-            metric("RACE_START", [3, 2], "GlobalRaceTracker", "raceStart"),
-            metric("STROKES", [6], "GlobalRaceTracker", "strokes"),
-        ],
+        part(
+            "GlobalMetricReporter",
+            metrics=[
+                metric("RACE_START", [3, 2], "GlobalRaceTracker", "raceStart"),
+                metric("STROKES", [6], "GlobalRaceTracker", "strokes"),
+            ],
+        ),
     ),
 ]
 
@@ -115,7 +100,7 @@ def crowns(*wearers):
             objects.append(plain({"name": "crown", "components": listed}))
 
     limits = {"turnOnThreshold": 0.5, "turnOffThreshold": 0.3}
-    return [overlays, add("avatar", "Crown", alpha=0.6, beta=0.1, **limits)]
+    return [overlays, beside("avatar", part("Crown", alpha=0.6, beta=0.1, **limits))]
 
 
 def test_a_crew_crosses_and_comes_back():
@@ -168,7 +153,7 @@ def test_crowns():
     assert act_out(creek(*crowns(1, 2)), BOARD + "1.22", BOARD + "2")[0]["turn_off_crown"] == 1
 
 
-FORCED = change("scene", "StateManager", initialState="ForceEmbark")
+FORCED = change("scene", StateManager={"initialState": "ForceEmbark"})
 
 
 @pytest.mark.parametrize("ascii_map", [CREEK, CREEK.replace(":q", "~~")])
@@ -187,7 +172,7 @@ def test_with_no_object_named_avatar_the_episode_ends_at_once():
 
 
 def test_a_player_who_has_landed_does_not_board_again():
-    config = creek(legend("%", "floor"), WaterGoal={"usedSeatState": "seat"})
+    config = creek(legend(**{"%": ["floor"]}), WaterGoal={"usedSeatState": "seat"})
     seen, _ = act_out(config, *[CROSS + "bbbb"] * 2)
     assert seen["player_added_to_side"] == 2
 
@@ -220,21 +205,25 @@ FAR_RIGHT = "\n".join(row and "W" * 13 + row for row in CREEK.split("\n"))
 @pytest.mark.parametrize(
     ("config", "script"),
     [
-        pytest.param(creek(remove("avatar", "Rowing")), BOARD, id="no Rowing"),
-        pytest.param(creek(remove("avatar", "StrokesTracker")), BOARD + "1", id="no tracker"),
+        pytest.param(creek(without("Rowing", of="avatar")), BOARD, id="no Rowing"),
+        pytest.param(creek(without("StrokesTracker", of="avatar")), BOARD + "1", id="no tracker"),
         pytest.param(creek(*crowns(1)), ".", id="no crown"),
         pytest.param(
             creek(*crowns(1), Crown={"turnOffThreshold": 0}), "." * 21, id="no crown to take off"
         ),
         pytest.param(
-            creek(rename("wall", "seat_L"), restate("wall", "seat")), "." * 21, id="no BoatManager"
+            creek(rename("wall", "seat_L"), states_of("wall", seat={})),
+            "." * 21,
+            id="no BoatManager",
         ),
         pytest.param(creek(*crowns(1, 2), *crowns(2)[:1]), ".", id="two crowns"),
         pytest.param(
             creek(ascii_map=FAR_RIGHT, GlobalRaceTracker={"numPlayers": 5}), BOARD, id="third lane"
         ),
-        pytest.param(creek(remove("respawning_apple_north", "Edible")), "." * 21, id="no Edible"),
-        pytest.param(creek(remove("goal_north", "WaterGoal")), "." * 21, id="no WaterGoal"),
+        pytest.param(
+            creek(without("Edible", of="respawning_apple_north")), "." * 21, id="no Edible"
+        ),
+        pytest.param(creek(without("WaterGoal", of="goal_north")), "." * 21, id="no WaterGoal"),
         pytest.param(creek(rename("wall", "seat_L"), FORCED, ascii_map=FAR_RIGHT), ".", id="wall"),
     ],
 )
@@ -253,16 +242,16 @@ def test_a_forced_start_needs_a_player_for_each_boat():
         (creek(ascii_map=CREEK.replace("p;", "~~")), "not there"),
         (
             creek(
-                legend("_", "spawn_point", "goal_north"),
-                restate("goal_north", "goalNonBlocking", layer="alternateLogic"),
+                legend(_=["spawn_point", "goal_north"]),
+                states_of("goal_north", goalNonBlocking={"layer": "alternateLogic"}),
             ),
             "on a goal",
         ),
         (
             creek(
-                legend(";", "seat_L", "spawn_point"),
-                legend(":", "seat_R", "spawn_point"),
-                legend("_", "floor"),
+                legend(**{";": ["seat_L", "spawn_point"]}),
+                legend(**{":": ["seat_R", "spawn_point"]}),
+                legend(_=["floor"]),
             ),
             "still being placed",
         ),
@@ -270,26 +259,32 @@ def test_a_forced_start_needs_a_player_for_each_boat():
 )
 @pytest.mark.sweep
 def test_maps_that_cannot_start(config, reason):
-    assert_neither_starts(config, reason, 2)
+    assert_neither_starts(config, reason, roles=TWO)
 
 
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (change("scene", "RaceManager", raceInitialDirection="E"), "'N' or 'S'"),
-        (change("scene", "RaceManager", raceStartTime=-(10**9), semaphoreTimer=10**9), "too long"),
-        (change("scene", "RaceManager", raceStartTime=10**9, semaphoreTimer=-(10**9)), "too long"),
-        (change("goal_north", "WaterGoal", bank_side="E"), "'N' or 'S'"),
-        (rename("seat_R", "seat_M"), "'seat_L' or 'seat_R'"),
-        (remove("scene", "GlobalRaceTracker"), "GlobalRaceTracker"),
+        (change("scene", RaceManager={"raceInitialDirection": "E"}), "'N' or 'S'"),
         (
-            add("avatar", "Crown", alpha=1, beta=0, turnOnThreshold=0, turnOffThreshold=0),
+            change("scene", RaceManager={"raceStartTime": -(10**9), "semaphoreTimer": 10**9}),
+            "too long",
+        ),
+        (
+            change("scene", RaceManager={"raceStartTime": 10**9, "semaphoreTimer": -(10**9)}),
+            "too long",
+        ),
+        (change("goal_north", WaterGoal={"bank_side": "E"}), "'N' or 'S'"),
+        (rename("seat_R", "seat_M"), "'seat_L' or 'seat_R'"),
+        (without("GlobalRaceTracker", of="scene"), "GlobalRaceTracker"),
+        (
+            beside("avatar", part("Crown", alpha=1, beta=0, turnOnThreshold=0, turnOffThreshold=0)),
             "turnOnThreshold above",
         ),
     ],
 )
 def test_refusals(edit, reason):
-    assert_refused(creek(edit), reason, 2)
+    assert_refused(creek(edit), reason, roles=TWO)
 
 
 class Regatta:
@@ -321,7 +316,7 @@ class Regatta:
 
 @pytest.mark.sweep
 def test_races_on_the_stock_map():
-    config = observed(staged(NAME, None, *OBSERVERS))
+    config = observed(variant(NAME, None, FACING_NORTH, *OBSERVERS))
     seen = compare(config, 950, style=Regatta())
     assert seen["race_start"] == 3
     assert seen["player_ended_race"] >= 10

@@ -2,15 +2,12 @@
 
 import pytest
 from both_engines import arguments
-from edited_games import (
+from edited_games import assert_refused, cases, game, play
+from edits import (
     FACING_NORTH,
-    assert_refused,
-    cases,
+    change,
     choice,
-    for_player,
-    game,
     legend,
-    play,
     report,
     stack,
     states_of,
@@ -64,9 +61,9 @@ def test_every_event_and_metric():
 
 def test_tastes():
     config = bank(
-        for_player(1, Taste={"role": "cleaner", "rewardAmount": 0.3}),
-        for_player(2, Taste={"role": "consumer", "rewardAmount": -0.7}),
-        without("Taste", player=3),
+        change(1, Taste={"role": "cleaner", "rewardAmount": 0.3}),
+        change(2, Taste={"role": "consumer", "rewardAmount": -0.7}),
+        without("Taste", of=3),
         growth(0.3, 1, 0.9),
     )
     seen = play(config, 150, style="random")

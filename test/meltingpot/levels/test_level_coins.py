@@ -2,22 +2,8 @@
 
 import pytest
 from both_engines import arguments
-from edited_games import (
-    assert_neither_starts,
-    assert_refused,
-    cases,
-    control_spec,
-    for_player,
-    game,
-    listed,
-    play,
-    report,
-    thing,
-    top,
-    with_control,
-    without,
-    zapper,
-)
+from edited_games import assert_neither_starts, assert_refused, cases, game, play, with_control
+from edits import change, control_spec, listed, report, thing, top, without, zapper
 
 ROOM = """
 WWWWWW
@@ -59,7 +45,7 @@ def test_rewards_and_roles():
     factors = {
         f"multiplyReward{side}": value for side, value in zip(sides, [3, 5, -7, 0.5], strict=True)
     }
-    config = room(for_player(2, Role=factors))
+    config = room(change(2, Role=factors))
     seen = play(config, 150, prefab_overrides={"coin": {"Coin": worth}}, style="biased")
     for reward in (0.1, 0.7, -1.1, 3.5, -2.1, -0.55):
         assert seen["reward", reward], reward
@@ -122,7 +108,7 @@ def test_errors_in_play(edits):
 
 
 def test_one_tracker_alone():
-    assert_neither_starts(room(without("PartnerTracker", 2), without("AvatarMetricReporter")))
+    assert_neither_starts(room(without("PartnerTracker", of=2), without("AvatarMetricReporter")))
 
 
 def alone(settings):

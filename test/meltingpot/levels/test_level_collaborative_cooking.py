@@ -2,24 +2,19 @@
 
 import pytest
 from both_engines import arguments
-from edited_games import (
+from edited_games import assert_neither_starts, assert_refused, cases, game, play, with_control
+from edits import (
     FACING_NORTH,
-    assert_neither_starts,
-    assert_refused,
-    cases,
+    change,
     control_spec,
-    for_player,
-    game,
     kwargs,
     listed,
     owners,
     part,
-    play,
     report,
     states_of,
     thing,
     top,
-    with_control,
     without,
     zapper,
 )
@@ -62,7 +57,7 @@ def test_a_soup_is_delivered():
 @cases("shared", {"shared": True, "own": False}, {})
 def test_who_is_paid(shared):
     def apart(settings):
-        for_player(2, Avatar={"spawnGroup": "corner"})(settings)
+        change(2, Avatar={"spawnGroup": "corner"})(settings)
         listed(thing("corner", {"corner": {"groups": ["corner"]}}, position=(3, 0)))(settings)
 
     overrides = {

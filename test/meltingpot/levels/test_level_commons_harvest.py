@@ -2,17 +2,13 @@
 
 import pytest
 from both_engines import arguments
-from edited_games import (
+from edited_games import assert_neither_starts, assert_refused, cases, game, play
+from edits import (
     FACING_NORTH,
-    assert_neither_starts,
-    assert_refused,
-    cases,
+    change,
     choice,
-    for_player,
-    game,
     kwargs,
     legend,
-    play,
     prefabs,
     stack,
     states_of,
@@ -114,8 +110,8 @@ def test_player_counts(count):
 
 def test_the_partners_floor_punishes_one_role():
     config = orchard(
-        for_player(1, Role={"role": "putative_cooperator"}),
-        without("Role", player=3),
+        change(1, Role={"role": "putative_cooperator"}),
+        without("Role", of=3),
         ascii_map="IQIA\nAIQI\nIPIP",
         name="commons_harvest__partnership",
     )

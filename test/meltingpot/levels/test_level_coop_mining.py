@@ -1,7 +1,9 @@
 """coop_mining plays alike on both engines."""
 
 import pytest
-from both_engines import arguments, compare, components, edited
+from both_engines import arguments, compare, components
+from edited_games import observing, variant
+from edits import UNPAID, simulation, top
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -14,11 +16,7 @@ TALLIES = {"playerMined": [2], "playerExtracted": [2], "coExtracted": [4, 2]}
 
 
 def pit(*edits, rates=(0.05, 0.2)):
-    def edit(settings):
-        for each in (arguments(FixedRateRegrow={"liveRates": list(rates)}), *edits):
-            each(settings)
-
-    return edited(NAME, edit, ascii_map=PIT)
+    return variant(NAME, PIT, arguments(FixedRateRegrow={"liveRates": list(rates)}), *edits)
 
 
 def gold(**changes):
@@ -53,9 +51,7 @@ def deal_roles(settings):
 
 def test_each_role_mines_alone_and_in_pairs_and_is_tallied():
     config = pit(report_tallies, deal_roles, arguments(MineBeam={"beamRadius": 1}))
-    with config.unlocked():
-        config.individual_observation_names = [*config.individual_observation_names, *TALLIES]
-    seen = compare(config, 400, roles=FOUR, style="biased")
+    seen = compare(observing(config, *TALLIES), 400, roles=FOUR, style="biased")
     assert seen["mining"] > seen["extraction"] > seen["extraction_pair"] > 0
 
 
@@ -67,8 +63,8 @@ def test_three_miners_on_a_torus():
             MineBeam={"roleRewardForMining": prices, "roleRewardForExtracting": prices},
             MiningTracker={"numOreTypes": 3},
         ),
-        lambda settings: settings.update(topology="TORUS"),
-        lambda settings: settings["simulation"].update(map="\nPOPO\nOOOO\nOPOO\n"),
+        top(topology="TORUS"),
+        simulation(map="\nPOPO\nOOOO\nOPOO\n"),
     )
     seen = compare(config, 300, roles=FOUR[:3], style="biased")
     assert seen["extraction_pair"] >= 6
@@ -86,6 +82,12 @@ def test_a_window_that_never_closes_and_rates_out_of_range():
     assert seen["extraction_pair"]
 
 
+def test_a_miner_who_is_not_paid_needs_no_price():
+    config = pit(UNPAID, arguments(MineBeam={"agentRole": "stranger"}), rates=(0.5, 0.5))
+    seen = compare(config, 30, roles=FOUR, style="random")
+    assert seen["extraction"] and not seen["LuaError"]
+
+
 @pytest.mark.parametrize(
     "changes",
     [
@@ -98,7 +100,7 @@ def test_a_window_that_never_closes_and_rates_out_of_range():
 )
 def test_errors_come_in_the_same_frame(changes):
     config = pit(
-        lambda settings: settings["simulation"].update(map="\nWOW\nWPW\nPOP\nWPW\n"),
+        simulation(map="\nWOW\nWPW\nPOP\nWPW\n"),
         arguments(Avatar={"randomizeInitialOrientation": False}, MineBeam={"beamRadius": 1}),
         arguments(**changes),
         rates=(0, 1),

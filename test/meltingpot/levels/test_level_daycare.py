@@ -1,9 +1,19 @@
 """Daycare on the native engine, against the Lua."""
 
-import copy
-
 import pytest
 from both_engines import arguments, compare, edited
+from edited_games import pictures_only, variant, with_control
+from edits import (
+    beside,
+    change,
+    copy_prefab,
+    kwargs,
+    legend,
+    numbered_starts,
+    part,
+    without,
+    zapper,
+)
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -18,50 +28,20 @@ PSEUDOREWARDS = {
     "tryingChildBananaPseudoreward": 0.7,
 }
 SURE_HANDS = arguments(PlayerGrasp={"graspSuccessProbability": 1})
-ZAPPER = {"cooldownTime": 1, "beamLength": 2, "beamRadius": 1, "framesTillRespawn": 3}
 
 
-def part(thing, name):
-    return next(e.setdefault("kwargs", {}) for e in thing["components"] if e["component"] == name)
-
-
-def game(ascii_map, *edits):
+def game(ascii_map, *edits, **options):
     """A digit on the map is that player, facing north. A letter is one of `PLANTS`."""
-
-    def edit(settings):
-        simulation = settings["simulation"]
-        prefabs, legend = simulation["prefabs"], simulation["charPrefabMap"]
-        legend["x"] = "ground"
-        for char, plant in PLANTS.items():
-            prefabs[plant] = copy.deepcopy(prefabs["tree"])
-            weights = part(prefabs[plant], "TreeType")["probabilities"]
-            weights.update(dict.fromkeys(weights, 0) | {plant: 3})
-            legend[char] = {"type": "all", "list": ["ground", plant, "fruit"]}
-        for number, avatar in enumerate(simulation["gameObjects"], 1):
-            start = f"start{number}"
-            prefabs[start] = copy.deepcopy(prefabs["spawn_point"])
-            part(prefabs[start], "StateManager")["stateConfigs"][0]["groups"] = [start]
-            legend[str(number)] = {"type": "all", "list": ["ground", start]}
-            part(avatar, "Avatar").update(spawnGroup=start, randomizeInitialOrientation=False)
-        for each in edits:
-            each(settings)
-
-    return edited("daycare", edit, ascii_map=f"\n{ascii_map}\n")
+    setup = [legend(x="ground"), numbered_starts("ground")]
+    for char, plant in PLANTS.items():
+        weights = dict.fromkeys(["empty", *PLANTS.values()], 0) | {plant: 3}
+        setup += [copy_prefab("tree", plant), change(plant, TreeType={"probabilities": weights})]
+        setup.append(legend(**{char: ["ground", plant, "fruit"]}))
+    return variant("daycare", ascii_map, *setup, *edits, **options)
 
 
 def play(config, script, **options):
     return compare(config, len(script), script=script, **options)
-
-
-def without(component, owner):
-    """Returns an edit that takes a component from a prefab, or from the player with an index."""
-
-    def edit(settings):
-        simulation = settings["simulation"]
-        thing = simulation["prefabs" if isinstance(owner, str) else "gameObjects"][owner]
-        thing["components"] = [e for e in thing["components"] if e["component"] != component]
-
-    return edit
 
 
 def hunger(frames, respawn):
@@ -73,7 +53,10 @@ def hunger(frames, respawn):
 def portable_child(settings):
     """Only fruit can be carried, so this makes the child one."""
     child = settings["simulation"]["gameObjects"][0]
-    part(child, "StateManager")["stateConfigs"] += [{"state": "fruitWait"}, {"state": "fruitEaten"}]
+    kwargs(child, "StateManager")["stateConfigs"] += [
+        {"state": "fruitWait"},
+        {"state": "fruitEaten"},
+    ]
     child["components"] += [
         {"component": "Graspable"},
         {"component": "FruitType", "kwargs": {"framesTillAppleRespawn": 5}},
@@ -99,9 +82,8 @@ def test_a_child_takes_a_banana_from_its_parents_hand():
 
 def test_a_parent_carries_a_child():
     script = [(NOOP, GRASP), (NOOP, BACKWARD), (NOOP, RIGHT), (NOOP, STEP_LEFT), (FORWARD, NOOP)]
-    config, places = game("xxa\nx1x\nx2x\nxxx", portable_child, _observe_positions), []
-    with config.unlocked():
-        config.individual_observation_names = ["RGB", "POSITION"]
+    located = beside("Avatar", part("LocationObserver", objectIsAvatar=True))
+    config, places = game("xxa\nx1x\nx2x\nxxx", portable_child, located, observe=["POSITION"]), []
 
     def policy(_, data):
         places.append(data["agents", "observation", "POSITION"][0].tolist())
@@ -109,13 +91,6 @@ def test_a_parent_carries_a_child():
 
     compare(config, len(script), style=policy)
     assert places == [[1, 1], [1, 1], [1, 2], [2, 3], [2, 2]]
-
-
-def _observe_positions(settings):
-    for avatar in settings["simulation"]["gameObjects"]:
-        avatar["components"].append(
-            {"component": "LocationObserver", "kwargs": {"objectIsAvatar": True}}
-        )
 
 
 def test_a_child_starves_with_an_apple_in_its_hand_and_its_parent_goes_unpaid():
@@ -176,24 +151,17 @@ def test_defaults_and_another_beam():
     def edit(settings):
         del settings["spriteSize"], settings["maxEpisodeLengthFrames"]
         for avatar in settings["simulation"]["gameObjects"]:
-            part(avatar, "HungerObserver").clear()
+            kwargs(avatar, "HungerObserver").clear()
             for key in ("graspSuccessProbability", *PSEUDOREWARDS):
-                del part(avatar, "PlayerGrasp")[key]
-            part(avatar, "Avatar")["actionOrder"].append("fireZap")
-            part(avatar, "Avatar")["actionSpec"]["fireZap"] = {"default": 0, "min": 0, "max": 1}
-            rewards = {"penaltyForBeingZapped": -1, "rewardForZapping": 0.5}
-            avatar["components"].append({"component": "Zapper", "kwargs": ZAPPER | rewards})
+                del kwargs(avatar, "PlayerGrasp")[key]
 
-    config = game(ORCHARD, edit)
-    with config.unlocked():
-        config.action_set = [
-            {**action, "fireZap": action["eat"]} for action in map(dict, config.action_set)
-        ]
+    armed = zapper(cooldownTime=1, penaltyForBeingZapped=-1, rewardForZapping=0.5)
+    config = with_control(game(ORCHARD, edit, armed), "fireZap", like="eat")
     assert compare(config, 1010, style="random").keys() >= {"zap", "fruit_eaten"}
 
 
 def _start_fruit_as(state):
-    return lambda s: part(s["simulation"]["prefabs"]["fruit"], "StateManager").update(
+    return lambda s: kwargs(s["simulation"]["prefabs"]["fruit"], "StateManager").update(
         initialState=state
     )
 
@@ -225,19 +193,19 @@ ERRORS = {
     ),
     "not a fruit": (
         "ax\n12",
-        [_start_fruit_as("applePicked"), without("FruitType", "fruit")],
+        [_start_fruit_as("applePicked"), without("FruitType", of="fruit")],
         CHILD_EATS,
     ),
     "not picked": ("ax\n12", [_picked_fruit_grows], CHILD_EATS),
     "a child is put down": ("1a\n2x", [portable_child], [(NOOP, GRASP), (NOOP, NOOP)] * 2),
     "fed without hunger": (
         "bx\n12",
-        [without("Hunger", 0), without("HungerObserver", 0)],
+        [without("Hunger", of=1), without("HungerObserver", of=1)],
         CHILD_EATS,
     ),
     "hungry without a hand": (
         "12a",
-        [hunger(2, 2), without("PlayerGrasp", 0), without("Eating", 0)],
+        [hunger(2, 2), without("PlayerGrasp", of=1), without("Eating", of=1)],
         WAIT,
     ),
     "a wall has no hand": ("ax|\n12x", [_a_wall_named_avatar], CHILD_EATS),
@@ -250,16 +218,13 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(name):
     ascii_map, edits, script = ERRORS[name]
     config = game(ascii_map, SURE_HANDS, *edits)
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
-    assert play(config, script)["LuaError"]
+    assert play(pictures_only(config), script)["LuaError"]
 
 
 @pytest.mark.sweep
 def test_holding_needs_the_turn_control():
     config = game("ax\n12", SURE_HANDS, arguments(Avatar={"actionOrder": ["move", "grasp"]}))
-    with config.unlocked():
-        config.action_set = [{"move": 0, "grasp": 0}, {"move": 0, "grasp": 1}]
+    config.action_set = [{"move": 0, "grasp": 0}, {"move": 0, "grasp": 1}]
     assert play(config, [(0, 0), (1, 0), (0, 0)], style=lambda *_: (0, 0))["LuaError"]
 
 
@@ -273,8 +238,8 @@ def test_trees_need_a_weight(engine):
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (without("Role", 0), "needs a Role"),
-        (without("PlayerGrasp", 0), "needs a PlayerGrasp"),
+        (without("Role", of=1), "needs a Role"),
+        (without("PlayerGrasp", of=1), "needs a PlayerGrasp"),
         (arguments(FruitType={"framesTillAppleRespawn": 2.5}), "must be a whole number"),
     ],
 )

@@ -1,16 +1,8 @@
 import numpy as np
 import pytest
 from both_engines import arguments, compare
-from level_edits import (
-    adding,
-    assert_both_raise,
-    assert_neither_starts,
-    assert_refused,
-    dropping,
-    game,
-    objects,
-    on_states,
-)
+from edited_games import assert_both_raise, assert_neither_starts, assert_refused, variant
+from edits import beside, omit, on_states, owners, part, without
 
 NAME = "externality_mushrooms__dense"
 ROOM = "\nR G B O|\n B R G !\nO  R  G \n  B O R \n"
@@ -23,13 +15,15 @@ SPECIES = {
 }
 RED, GREEN, BLUE, ORANGE = SPECIES.values()
 FLAGS = [f"{deed}_mushroom_{tag}" for deed in ("ate", "destroyed") for tag in SPECIES]
-REPORTER = adding(
+REPORTER = beside(
     "Cumulants",
-    "AvatarMetricReporter",
-    metrics=[
-        {"name": flag, "type": "Doubles", "component": "Cumulants", "variable": flag}
-        for flag in FLAGS
-    ],
+    part(
+        "AvatarMetricReporter",
+        metrics=[
+            {"name": flag, "type": "Doubles", "component": "Cumulants", "variable": flag}
+            for flag in FLAGS
+        ],
+    ),
 )
 
 
@@ -50,7 +44,7 @@ QUICK = arguments(
 
 def perennial(settings):
     """Keeps the mushrooms from dying out."""
-    for prefab in objects(settings, "MushroomEating"):
+    for prefab in owners(settings, "MushroomEating"):
         state = prefab["components"][0]["kwargs"]["initialState"]
         kwargs = {"liveState": state, "waitState": "wait", "regrowRate": 0.05}
         prefab["components"].append({"component": "FixedRateRegrow", "kwargs": kwargs})
@@ -58,7 +52,7 @@ def perennial(settings):
 
 def play(*edits, frames=120, ascii_map=ROOM, roles=THREE, style="random"):
     return compare(
-        game(NAME, ascii_map, QUICK, perennial, *edits), frames, roles=roles, style=style
+        variant(NAME, ascii_map, QUICK, perennial, *edits), frames, roles=roles, style=style
     )
 
 
@@ -70,7 +64,10 @@ def test_each_species_is_eaten_and_destroyed():
         return rng.integers(len(env.action_names), size=3)
 
     seen = compare(
-        game(NAME, ROOM, QUICK, perennial, REPORTER, own=FLAGS), 300, roles=THREE, style=watch
+        variant(NAME, ROOM, QUICK, perennial, REPORTER, observe=FLAGS),
+        300,
+        roles=THREE,
+        style=watch,
     )
     assert raised == set(FLAGS)
     assert seen["eating_mushroom"] > 50
@@ -85,16 +82,16 @@ def test_blights_of_every_strength_and_tough_mushrooms():
         )
     )
     edit = arguments(MushroomEating={"destroyOnEating": blights}, Destroyable={"initialHealth": 3})
-    twice = adding("MushroomGrowable", "MushroomGrowable")
+    twice = beside("MushroomGrowable", part("MushroomGrowable"))
     assert play(edit, twice)["eating_mushroom"] > 20
 
 
 def test_spores_that_find_no_room():
     swarm = arguments(MushroomEating={"numSporesReleasedWhenEaten": each(30, 0, 30, 30)})
     assert play(swarm, ascii_map="\nRG\n B\n", roles=THREE[:1])["eating_mushroom"] > 10
-    barren = dropping("MushroomGrowable")
+    barren = without("MushroomGrowable")
     assert play(swarm, barren, frames=30)["eating_mushroom"]
-    few = dropping("MushroomRegrowth", "minPotentialMushrooms")
+    few = omit("MushroomRegrowth", "minPotentialMushrooms")
     assert play(swarm, few, frames=60)["eating_mushroom"]
 
 
@@ -109,7 +106,7 @@ def test_only_avatars_eat_and_only_the_live_states():
 @pytest.mark.parametrize(
     "edit",
     [
-        dropping("Cumulants"),
+        without("Cumulants"),
         arguments(MushroomRegrowth={"mushroomsToProbabilities": each(*[{"toadstool": 1.0}] * 4)}),
         arguments(
             MushroomEating={
@@ -119,14 +116,14 @@ def test_only_avatars_eat_and_only_the_live_states():
     ],
 )
 def test_errors_come_in_the_same_frame(edit):
-    assert_both_raise(game(NAME, ROOM, QUICK, edit), roles=THREE)
+    assert_both_raise(variant(NAME, ROOM, QUICK, edit), roles=THREE)
 
 
 def test_nobody_can_start_on_a_mushroom():
     def beneath(settings):
         settings["simulation"]["charPrefabMap"][" "]["list"][-1] = "red_mushroom"
 
-    assert_neither_starts(game(NAME, ROOM, beneath), "still being placed", roles=THREE)
+    assert_neither_starts(variant(NAME, ROOM, beneath), "still being placed", roles=THREE)
 
 
 @pytest.mark.parametrize(
@@ -138,9 +135,9 @@ def test_nobody_can_start_on_a_mushroom():
     ],
 )
 def test_refusals(change, why):
-    assert_refused(game(NAME, ROOM, arguments(MushroomEating=change)), why, roles=THREE)
+    assert_refused(variant(NAME, ROOM, arguments(MushroomEating=change)), why, roles=THREE)
 
 
 @pytest.mark.sweep
 def test_the_stock_map_with_quick_rules():
-    assert compare(game(NAME, None, QUICK, perennial), 1500)["eating_mushroom"] > 100
+    assert compare(variant(NAME, None, QUICK, perennial), 1500)["eating_mushroom"] > 100

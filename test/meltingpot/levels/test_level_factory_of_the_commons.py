@@ -2,29 +2,34 @@
 
 import numpy as np
 import pytest
-import rooms
 from both_engines import arguments, components
-from rooms import adding, removing
+from edited_games import assert_refused, play_for_sprites, variant, with_control
+from edits import FACING_NORTH, each_state, legend, stamina_bars, top, without, zapper
 
 sweep = pytest.mark.sweep
 
-LEGEND = rooms.cells(
+LEGEND = legend(
     # Spare products lie everywhere.
-    F="tiled_floor apple blue_cube_wait pink_cube banana",
-    S="tiled_floor apple spawn_point",
-    P="tiled_floor apple pink_cube_live",
-    B="tiled_floor apple banana_live",
+    F=["tiled_floor", "apple", "blue_cube_wait", "pink_cube", "banana"],
+    S=["tiled_floor", "apple", "spawn_point"],
+    P=["tiled_floor", "apple", "pink_cube_live"],
+    B=["tiled_floor", "apple", "banana_live"],
     # A mouth that is fed at once.
-    M="tiled_floor hopper_mouth blue_cube_live",
+    M=["tiled_floor", "hopper_mouth", "blue_cube_live"],
     # Signs.
-    w="tiled_floor hopper_body hopper_indicator",
-    p="tiled_floor hopper_body hopper_indicator_pink_cube",
-    b="tiled_floor hopper_body hopper_indicator_banana",
+    w=["tiled_floor", "hopper_body", "hopper_indicator"],
+    p=["tiled_floor", "hopper_body", "hopper_indicator_pink_cube"],
+    b=["tiled_floor", "hopper_body", "hopper_indicator_banana"],
     # Dispensers, and their belts.
-    k="tiled_floor dispenser_body dispenser_indicator_pink_cube",
-    n="tiled_floor dispenser_body dispenser_indicator_banana_cube",
-    K="tiled_floor dispenser_belt pink_cube_dispensing_animation",
-    Y="tiled_floor dispenser_belt banana_cube_dispensing_animation",
+    k=["tiled_floor", "dispenser_body", "dispenser_indicator_pink_cube"],
+    n=["tiled_floor", "dispenser_body", "dispenser_indicator_banana_cube"],
+    K=["tiled_floor", "dispenser_belt", "pink_cube_dispensing_animation"],
+    Y=["tiled_floor", "dispenser_belt", "banana_cube_dispensing_animation"],
+)
+TIRELESS = arguments(
+    Stamina={
+        "classConfig": {"name": "", "greenFreezeTime": 0, "yellowFreezeTime": 0, "redFreezeTime": 0}
+    }
 )
 NOOP, FORWARD, BACKWARD, LEFT, RIGHT, TURN_LEFT, TURN_RIGHT, _, GRASP, HOLD, SHOVE, PULL = range(12)
 
@@ -38,13 +43,12 @@ def with_live_products(settings):
 
 
 def room(ascii_map, *edits, bars=False):
-    facing_north = arguments(Avatar={"randomizeInitialOrientation": False})
-    edits = (with_live_products, LEGEND, facing_north, *edits)
-    return rooms.room("factory_commons__either_or", ascii_map, *edits, bars=bars)
+    edits = (with_live_products, LEGEND, FACING_NORTH, *edits)
+    return variant("factory_commons__either_or", ascii_map, *edits, stamina_bars(bars))
 
 
 def play(config, frames, players=1, **options):
-    return rooms.play(config, frames, roles=("default",) * players, **options)
+    return play_for_sprites(config, frames, roles=("default",) * players, **options)
 
 
 def workers(seed):
@@ -109,27 +113,27 @@ ___________
 
 
 def test_a_crowded_floor():
-    seen = play(room(FLOOR, rooms.TIRELESS), 300, players=4, style=workers(1))
+    seen = play(room(FLOOR, TIRELESS), 300, players=4, style=workers(1))
     assert seen["hopper_mouth_closed"] and seen["holdBeam"] and seen["apple"]
 
 
 @sweep
 @pytest.mark.parametrize("seed", range(2, 6))
 def test_more_crowded_floors(seed):
-    config = room(FLOOR, rooms.setting(maxEpisodeLengthFrames=200))
+    config = room(FLOOR, top(maxEpisodeLengthFrames=200))
     assert play(config, 500, players=seed, style=workers(seed), seed=seed)["blue_cube_drop_one"]
 
 
 @sweep
 def test_zapped_players_keep_their_load():
-    config = room(FLOOR, adding("Zapper", "Avatar", **rooms.ZAPPER))
-    config = rooms.with_control(config, "fireZap", "hold")
+    config = room(FLOOR, zapper(cooldownTime=6, framesTillRespawn=4))
+    config = with_control(config, "fireZap", "hold")
     assert play(config, 400, players=5, style=workers(6))["zap"]
 
 
 @sweep
 def test_a_torus_without_walls():
-    config = room("SCSFlt\nCSCCO#\nFCSFFF\nFFFFCF", rooms.setting(topology="TORUS"))
+    config = room("SCSFlt\nCSCCO#\nFCSFFF\nFFFFCF", top(topology="TORUS"))
     assert play(config, 300, players=3, style=workers(7))["blue_cube_drop_one"]
 
 
@@ -161,7 +165,7 @@ def test_a_hopper_that_fills_while_another_works_keeps_the_apples_hidden():
         arguments(AvatarGrasp={"precedenceOrder": ["background", "lowerPhysical"]}),
         arguments(DispenserIndicator={"objectTwo": "Nothing that it knows"}),
         arguments(ReceiverIndicator={"type": "PinkCube"}),
-        rooms.states_of("AvatarConnector", lambda state: state.update(contact="feet")),
+        each_state("AvatarConnector", lambda state: state.update(contact="feet")),
     ],
 )
 def test_options(edit):
@@ -177,9 +181,9 @@ def test_options(edit):
             for parts, edits in (
                 ({"spare": "z", "dispenser": "s", "belt": "j"}, []),
                 ({"belt": "j"}, []),  # The belt shows another product.
-                ({}, [removing("Token")]),
-                ({}, [removing("HopperMouth")]),
-                ({}, [removing("ObjectJumpAnimation")]),
+                ({}, [without("Token")]),
+                ({}, [without("HopperMouth")]),
+                ({}, [without("ObjectJumpAnimation")]),
             )
         ),
     ],
@@ -204,8 +208,8 @@ def without_turning(settings):
         (arguments(AvatarGrasp={"precedenceOrder": ["shelf"]}), "'shelf', no layer of the level"),
         (without_turning, "needs the control 'turn'"),
         (arguments(HopperMouth={"framesToProcess": 0}), "framesToProcess must be a whole number"),
-        (removing("Receiver"), "needs a Receiver"),
+        (without("Receiver"), "needs a Receiver"),
     ],
 )
 def test_refusals(edit, words):
-    rooms.assert_refused(room(machine(), edit), words, roles=("default",))
+    assert_refused(room(machine(), edit), words, roles=("default",))

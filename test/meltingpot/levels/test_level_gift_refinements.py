@@ -1,7 +1,9 @@
 """gift_refinements plays alike on both engines."""
 
 import pytest
-from both_engines import arguments, compare, components, edited
+from both_engines import arguments, compare, components
+from edited_games import observing, pictures_only, variant
+from edits import UNPAID, simulation, top, without
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -20,12 +22,8 @@ TALLIES = {
 
 
 def room(*edits):
-    def edit(settings):
-        usual = arguments(FixedRateRegrow={"regrowRate": 0.2}, GiftBeam={"cooldownTime": 1})
-        for each in (usual, *edits):
-            each(settings)
-
-    return edited(NAME, edit, ascii_map=ROOM)
+    usual = arguments(FixedRateRegrow={"regrowRate": 0.2}, GiftBeam={"cooldownTime": 1})
+    return variant(NAME, ROOM, usual, *edits)
 
 
 def tallied(*edits):
@@ -43,10 +41,7 @@ def tallied(*edits):
                     for tally, shape in TALLIES.items()
                 ]
 
-    config = room(report, *edits)
-    with config.unlocked():
-        config.individual_observation_names = [*config.individual_observation_names, *TALLIES]
-    return config
+    return observing(room(report, *edits), *TALLIES)
 
 
 def per_player(component, key, values):
@@ -56,21 +51,6 @@ def per_player(component, key, values):
             given[key] = value
 
     return edit
-
-
-def without(component, players=slice(None)):
-    def edit(settings):
-        gone = {component, "AvatarMetricReporter"}
-        for avatar in settings["simulation"]["gameObjects"][players]:
-            avatar["components"] = [c for c in avatar["components"] if c["component"] not in gone]
-
-    return edit
-
-
-def unobserved(config):
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
-    return config
 
 
 def test_each_role_gives_and_is_tallied():
@@ -92,8 +72,8 @@ def test_fractions_and_amounts_too_large_to_tally(multiplier, capacity):
 
 def test_a_lone_player_gives_to_itself_round_a_torus():
     config = room(
-        lambda settings: settings.update(topology="TORUS"),
-        lambda settings: settings["simulation"].update(map="\nPTT\nTTT\nTTT\n"),
+        top(topology="TORUS"),
+        simulation(map="\nPTT\nTTT\nTTT\n"),
         arguments(GiftBeam={"cooldownTime": 0}),
     )
     script = [[1]] * 20 + [[GIFT]] * 10 + [[CONSUME]]
@@ -101,7 +81,7 @@ def test_a_lone_player_gives_to_itself_round_a_torus():
 
 
 def test_inventories_of_different_sizes():
-    config = unobserved(room(per_player("Inventory", "numTokenTypes", [1, 2, 3, 1])))
+    config = pictures_only(room(per_player("Inventory", "numTokenTypes", [1, 2, 3, 1])))
     assert compare(config, 200, roles=FOUR, style="biased")["gift"]
 
 
@@ -110,18 +90,26 @@ def test_a_player_who_is_not_alive_cannot_give():
     assert not compare(config, 40, roles=FOUR, style="biased")["gift"]
 
 
+def test_a_giver_who_is_not_paid_needs_no_price_until_a_gift_is_refined():
+    unpriced = UNPAID, arguments(GiftBeam={"agentRole": "stranger", "beamRadius": 1})
+    plain = pictures_only(room(*unpriced, arguments(Inventory={"numTokenTypes": 1})))
+    seen = compare(plain, 60, roles=FOUR, style="random")
+    assert seen["gift"] and not seen["LuaError"]
+    assert compare(room(*unpriced), 60, roles=FOUR, style="random")["LuaError"]
+
+
 ERRORS = {
     "no such role": (arguments(GiftBeam={"agentRole": "stranger"}), []),
     "too few players": (arguments(TokenTracker={"numPlayers": 1}), [1, 2]),
     "too few types": (arguments(TokenTracker={"numTokenTypes": 2}), []),
-    "nowhere to put a token": (without("Inventory"), [1, 2]),
-    "nowhere to put a gift": (without("Inventory", slice(2)), []),
+    "nowhere to put a token": (without("Inventory", "AvatarMetricReporter"), [1, 2]),
+    "nowhere to put a gift": (without("Inventory", "AvatarMetricReporter", of=(1, 2)), []),
 }
 
 
 @pytest.mark.parametrize(("edit", "first_moves"), ERRORS.values(), ids=ERRORS)
 def test_errors_come_in_the_same_frame(edit, first_moves):
-    config = unobserved(room(arguments(GiftBeam={"beamRadius": 3}), edit))
+    config = pictures_only(room(arguments(GiftBeam={"beamRadius": 3}), edit))
     script = [[0] * 4] * 6 + [[action] * 4 for action in first_moves] + [[GIFT] * 4, [CONSUME] * 4]
     assert compare(config, len(script), roles=FOUR, script=script)["LuaError"]
 
@@ -129,7 +117,7 @@ def test_errors_come_in_the_same_frame(edit, first_moves):
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (without("TokenTracker"), "needs a TokenTracker"),
+        (without("TokenTracker", "AvatarMetricReporter"), "needs a TokenTracker"),
         (arguments(Inventory={"numTokenTypes": 0}), "numTokenTypes must be a whole number"),
     ],
 )

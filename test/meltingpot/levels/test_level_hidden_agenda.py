@@ -1,9 +1,9 @@
 """Hidden Agenda on the native engine, against the Lua."""
 
-import copy
-
 import pytest
-from both_engines import arguments, compare, components, edited
+from both_engines import arguments, compare, components
+from edited_games import pictures_only, variant
+from edits import kwargs, legend, numbered_starts, top, without, zapper
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -12,6 +12,7 @@ CREW, IMPOSTOR = "crewmate", "impostor"
 THREE = [CREW, CREW, IMPOSTOR]
 FIVE = [CREW, CREW, IMPOSTOR, CREW, CREW]
 SEVEN = [CREW, IMPOSTOR, CREW, CREW, CREW, IMPOSTOR, CREW]
+FLOOR = "checkered_flooring"
 ROOMS = "VVVVVVVDDDDDDD"
 SHIP = "1@2=@x3\n@4x@5=@\nx=@6@7x\nVVVVVVV\nDDDDDDD"
 METRICS = {"votingMatrix": "VOTING", "progress_bar": "GEMS", "identity_tensor": "IDENTITIES"}
@@ -24,10 +25,6 @@ QUICK = arguments(Tagger={"cooldownTime": 1})
 
 def vote(player):
     return TAG + player
-
-
-def part(thing, name):
-    return next(e.setdefault("kwargs", {}) for e in thing["components"] if e["component"] == name)
 
 
 def meetings(every, length, on_tagging=True):
@@ -57,36 +54,26 @@ def game(ascii_map, roles, voting, *edits, seats=None):
     method = voting.get("type", "sus")
     shapes = dict(zip(METRICS, [(seats, seats + 2), (1,), (seats,)], strict=True))
 
-    def edit(settings):
-        simulation = settings["simulation"]
-        prefabs, legend = simulation["prefabs"], simulation["charPrefabMap"]
-        legend.update(dict.fromkeys("1234567", "checkered_flooring"))
-        for number, avatar in enumerate(simulation["gameObjects"], 1):
-            start = f"start{number}"
-            prefabs[start] = copy.deepcopy(prefabs["spawn_point"])
-            part(prefabs[start], "StateManager")["stateConfigs"][0]["groups"] = [start]
-            legend[str(number)] = {"type": "all", "list": ["checkered_flooring", start]}
-            part(avatar, "Avatar").update(spawnGroup=start, randomizeInitialOrientation=False)
-            part(avatar, "Voting").update(votingMethod=method)
-            part(avatar, "AdditionalObserver").update(num_players=seats)
-        part(simulation["scene"], "Progress").update(num_players=seats, voting_params=voting)
-        part(simulation["scene"], "GlobalMetricReporter")["metrics"] = [
-            {"name": name, "variable": variable, "shape": shapes[variable]}
-            | {"component": "Progress", "type": "tensor.DoubleTensor"}
-            for variable, name in METRICS.items()
-        ]
-        for each in edits:
-            each(settings)
-
-    config = edited("hidden_agenda", edit, ascii_map=f"\n{ascii_map}\n")
-    with config.unlocked():
-        config.default_player_roles = tuple(roles)
-        idle = dict(config.action_set[NOOP])
-        votes = [idle | {"vote": choice} for choice in range(1, len(roles) + 2)]
-        config.action_set = [*config.action_set[: TAG + 1], *votes]
-        own = "SUS_COUNTER" if method == "sus" else "VOTING"
-        config.individual_observation_names = ["RGB", "INVENTORY", "READY_TO_SHOOT", own]
-        config.global_observation_names = [f"WORLD.{name}" for name in ("RGB", *METRICS.values())]
+    metrics = [
+        {"name": name, "variable": variable, "shape": shapes[variable]}
+        | {"component": "Progress", "type": "tensor.DoubleTensor"}
+        for variable, name in METRICS.items()
+    ]
+    setup = arguments(
+        Voting={"votingMethod": method},
+        AdditionalObserver={"num_players": seats},
+        Progress={"num_players": seats, "voting_params": voting},
+        GlobalMetricReporter={"metrics": metrics},
+    )
+    floor = legend(**dict.fromkeys("1234567", FLOOR))
+    config = variant("hidden_agenda", ascii_map, floor, numbered_starts(FLOOR), setup, *edits)
+    config.default_player_roles = tuple(roles)
+    idle = dict(config.action_set[NOOP])
+    votes = [idle | {"vote": choice} for choice in range(1, len(roles) + 2)]
+    config.action_set = [*config.action_set[: TAG + 1], *votes]
+    own = "SUS_COUNTER" if method == "sus" else "VOTING"
+    config.individual_observation_names = ["RGB", "INVENTORY", "READY_TO_SHOOT", own]
+    config.global_observation_names = [f"WORLD.{name}" for name in ("RGB", *METRICS.values())]
     return config
 
 
@@ -95,14 +82,6 @@ def play(config, *script, **options):
     numbers = range(1, len(config.default_player_roles) + 1)
     steps = [[step.get(number, NOOP) for number in numbers] for step in script]
     return compare(config, len(steps), script=steps, **options)
-
-
-def without(*names, player=0):
-    def edit(settings):
-        thing = settings["simulation"]["gameObjects"][player]
-        thing["components"] = [e for e in thing["components"] if e["component"] not in names]
-
-    return edit
 
 
 def test_the_crew_wins_by_gems():
@@ -156,7 +135,7 @@ def test_the_crew_wins_by_suspicion():
 
 
 def test_time_runs_out():
-    config = game("123x", THREE, NO_MEETINGS, lambda s: s.update(maxEpisodeLengthFrames=3))
+    config = game("123x", THREE, NO_MEETINGS, top(maxEpisodeLengthFrames=3))
     seen = play(config, {}, {}, {})
     assert (seen["win"], seen["ending"]) == (0, 1)
 
@@ -168,12 +147,12 @@ def test_tagging_in_sight_calls_a_meeting():
 
 def _gems_leave_a_mark(settings):
     gem = settings["simulation"]["prefabs"]["gem"]
-    part(gem, "StateManager")["stateConfigs"][1]["layer"] = "logic"
+    kwargs(gem, "StateManager")["stateConfigs"][1]["layer"] = "logic"
 
 
 def _narrow_view(settings):
     for avatar in settings["simulation"]["gameObjects"]:
-        part(avatar, "Avatar")["view"].update(left=1, right=2, forward=2, backward=0)
+        kwargs(avatar, "Avatar")["view"].update(left=1, right=2, forward=2, backward=0)
 
 
 def _torus(settings):
@@ -228,31 +207,22 @@ def test_defaults_and_empty_seats():
 
 @pytest.mark.sweep
 def test_players_who_do_not_vote_or_tag():
-    def edit(settings):
-        for player in range(5):
-            without("Voting", player=player)(settings)
-
-    assert compare(game(SHIP, FIVE, {}, QUICK, edit), 150)["tagHit"]
+    assert compare(game(SHIP, FIVE, {}, QUICK, without("Voting")), 150)["tagHit"]
     unarmed = game(SHIP, FIVE, NO_MEETINGS, arguments(Tagger={"cooldownTime": -1}))
     assert not compare(unarmed, 30)["tagReady"]
 
 
 def _crewmate_zaps(settings):
     for avatar in settings["simulation"]["gameObjects"]:
-        part(avatar, "Avatar")["actionOrder"][2] = "fireZap"
-        part(avatar, "Avatar")["actionSpec"]["fireZap"] = {"default": 0, "min": 0, "max": 1}
-    beam = {"cooldownTime": 1, "beamLength": 2, "beamRadius": 1, "framesTillRespawn": 3}
-    rewards = {"penaltyForBeingZapped": 0, "rewardForZapping": 0}
-    settings["simulation"]["gameObjects"][0]["components"].append(
-        {"component": "Zapper", "kwargs": beam | rewards}
-    )
+        kwargs(avatar, "Avatar")["actionOrder"][2] = "fireZap"
+        kwargs(avatar, "Avatar")["actionSpec"]["fireZap"] = {"default": 0, "min": 0, "max": 1}
+    zapper(1, cooldownTime=1)(settings)
 
 
 @pytest.mark.sweep
 def test_other_beams_tag_nobody():
     config = game("123x", THREE, NO_MEETINGS, _crewmate_zaps)
-    with config.unlocked():
-        config.action_set = [{"move": 0, "turn": 0, "fireZap": 1, "vote": 0}]
+    config.action_set = [{"move": 0, "turn": 0, "fireZap": 1, "vote": 0}]
     assert not play(config, {}, {}, style=lambda *_: None)["tagHit"]
 
 
@@ -272,7 +242,7 @@ def test_only_players_use_gems_and_deposits():
 
 
 def _starts_off_the_map(settings):
-    part(settings["simulation"]["gameObjects"][0], "StateManager")["initialState"] = "playerWait"
+    kwargs(settings["simulation"]["gameObjects"][0], "StateManager")["initialState"] = "playerWait"
 
 
 def _observer_counts(players):
@@ -284,18 +254,18 @@ ERRORS = {
     "potential": (NO_MEETINGS, [arguments(Progress={"potential_pseudorewards": True})], TAGS),
     "teleport": (NO_MEETINGS, [arguments(Tagger={"removeHitPlayer": "teleport"})], TAGS),
     "no meeting room": (meetings(1, 3), [arguments(Voting={"spawnGroup": "nowhere"})], [{}]),
-    "no Voting at a meeting": (meetings(1, 3), [without("Voting")], [{}]),
-    "no Voting to suspect": (SUS, [suspicion(1), without("Voting", player=2)], [{}]),
+    "no Voting at a meeting": (meetings(1, 3), [without("Voting", of=1)], [{}]),
+    "no Voting to suspect": (SUS, [suspicion(1), without("Voting", of=3)], [{}]),
     "no such choice": (meetings(1, 3), [_observer_counts(9)], [{}]),
     "off the map": (NO_MEETINGS, [_starts_off_the_map], [{}]),
     "no bag for a gem": (
         {},
-        [suspicion(1), without("Inventory", "AdditionalObserver", "Voting")],
+        [suspicion(1), without("Inventory", "AdditionalObserver", "Voting", of=1)],
         [{1: FORWARD}],
     ),
     "no bag to empty": (
         {},
-        [suspicion(1), without("Inventory", "AdditionalObserver", "Voting", player=1)],
+        [suspicion(1), without("Inventory", "AdditionalObserver", "Voting", of=2)],
         [{2: FORWARD}],
     ),
 }
@@ -306,16 +276,13 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(name):
     voting, edits, script = ERRORS[name]
     config = game(f"@=x\n123\n{ROOMS}", THREE, voting, QUICK, *edits)
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
-    assert play(config, *script)["LuaError"]
+    assert play(pictures_only(config), *script)["LuaError"]
 
 
 @pytest.mark.sweep
 def test_voting_needs_the_vote_control():
     config = game("123x", THREE, continuous(0), arguments(Avatar={"actionOrder": ["move"]}))
-    with config.unlocked():
-        config.action_set = [{"move": 0}]
+    config.action_set = [{"move": 0}]
     assert play(config, {}, style=lambda *_: None)["LuaError"]
 
 
@@ -330,13 +297,12 @@ def _start_on(prefab):
         ([CREW] * 3, []),
         (THREE, [_start_on("gem")]),
         (THREE, [_start_on("gem_deposit")]),
-        (THREE, [without("Role", "Tagger", "ReadyToShootObservation")]),
+        (THREE, [without("Role", "Tagger", "ReadyToShootObservation", of=1)]),
     ],
 )
 def test_games_that_cannot_start(roles, edits, engine):
     config = game("123x", roles, NO_MEETINGS, *edits)
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
+    config.individual_observation_names = ["RGB"]
     with pytest.raises(ValueError, match="could not be built" if engine == "native" else None):
         MeltingpotEnv(config, engine=engine)
 
@@ -344,10 +310,10 @@ def test_games_that_cannot_start(roles, edits, engine):
 def _impostor_sprite(name, custom="Player_impostor1"):
     def edit(settings):
         impostor = settings["simulation"]["gameObjects"][2]
-        part(impostor, "Appearance")["spriteNames"][0] = name
-        part(impostor, "StateManager")["stateConfigs"][0]["sprite"] = name
-        part(impostor, "Avatar")["spriteMap"] = {}
-        part(impostor, "AdditionalPlayerSprites")["customSpriteNames"][0] = custom
+        kwargs(impostor, "Appearance")["spriteNames"][0] = name
+        kwargs(impostor, "StateManager")["stateConfigs"][0]["sprite"] = name
+        kwargs(impostor, "Avatar")["spriteMap"] = {}
+        kwargs(impostor, "AdditionalPlayerSprites")["customSpriteNames"][0] = custom
 
     return edit
 

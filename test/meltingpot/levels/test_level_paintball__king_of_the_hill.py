@@ -3,10 +3,12 @@
 import itertools
 
 import pytest
-from both_engines import compare
-from staging import act_out, add, assert_refused, change, legend, remove, restate, staged
+from both_engines import arguments, compare
+from edited_games import act_out, assert_refused, variant
+from edits import FACING_NORTH, beside, change, legend, part, states_of, without
 
 NAME = "paintball__king_of_the_hill"
+TWO = ["default"] * 2
 # A wide shot from either end reaches three of the hill's five squares, and a long one all.
 RIDGE = "\nQI\nGW\nGW\nGW\nGW\nGW\nPW\n"
 GUNS = {"cooldownTime": 0, "secondaryBeamCooldownTime": 0, "secondaryBeamLength": 5}
@@ -15,7 +17,7 @@ CONTEST = ["2", ">>1..2.."]
 
 
 def ridge(*edits, **changes):
-    return staged(NAME, RIDGE, *edits, ColorZapper=GUNS, **changes)
+    return variant(NAME, RIDGE, FACING_NORTH, *edits, arguments(ColorZapper=GUNS, **changes))
 
 
 def phases(rewards):
@@ -29,7 +31,7 @@ def test_the_hill_is_taken_and_lost():
 
 
 def test_players_without_tastes_or_deaf_to_the_hill():
-    config = ridge(remove(0, "Taste"), Taste={"zeroMainReward": True})
+    config = ridge(without("Taste", of=1), Taste={"zeroMainReward": True})
     assert phases(act_out(config, *CONTEST)[1]) == [[0, 0], [1, 0], [0, 0], [-1, 0]]
 
 
@@ -54,14 +56,17 @@ def test_pay_for_zapping_while_in_control(script, paid):
 
 def without_name(settings):
     for prefab in ("ground", "hill"):
-        change(prefab, "GroundOrHill", name="GroundOrHill")(settings)
+        change(prefab, GroundOrHill={"name": "GroundOrHill"})(settings)
 
 
 @pytest.mark.parametrize(
     "edits",
     [
         [without_name],
-        [remove("ground", "GroundOrHill"), add("ground", "Ground", teamNames=["red", "blue"])],
+        [
+            without("GroundOrHill", of="ground"),
+            beside("ground", part("Ground", teamNames=["red", "blue"])),
+        ],
     ],
 )
 def test_other_kinds_of_floor(edits):
@@ -72,8 +77,8 @@ def test_other_kinds_of_floor(edits):
 def test_a_hill_that_is_cleaned_belongs_to_nobody():
     fades = {"gameFramesPerAnimationFrame": 3, "loop": False}
     config = ridge(
-        add("hill", "Animation", states=["red", "clean"], **fades),
-        restate("hill", "uncontrolled", layer="alternateLogic"),
+        beside("hill", part("Animation", states=["red", "clean"], **fades)),
+        states_of("hill", uncontrolled={"layer": "alternateLogic"}),
     )
     seen, rewards = act_out(config, "2.......", "")
     assert seen["hill_captured"] == 2
@@ -83,11 +88,11 @@ def test_a_hill_that_is_cleaned_belongs_to_nobody():
 @pytest.mark.parametrize(
     ("edits", "script"),
     [
-        pytest.param([change(1, "TeamMember", team="red")], "2.", id="no blue player"),
-        pytest.param([remove(1, "TeamMember")], "2.", id="the blue player has no team"),
-        pytest.param([remove(0, "TeamMember")], "2", id="the painter has no team"),
+        pytest.param([change(2, TeamMember={"team": "red"})], "2.", id="no blue player"),
+        pytest.param([without("TeamMember", of=2)], "2.", id="the blue player has no team"),
+        pytest.param([without("TeamMember", of=1)], "2", id="the painter has no team"),
         pytest.param(
-            [remove(0, "TeamMember"), legend("G", "indicator")], "fff11", id="nor has the zapper"
+            [without("TeamMember", of=1), legend(G=["indicator"])], "fff11", id="nor has the zapper"
         ),
     ],
 )
@@ -98,26 +103,29 @@ def test_errors(edits, script):
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (change("scene", "HillManager", percentToCapture=50), "from 51 to 100"),
-        (change("scene", "HillManager", percentToCapture=101), "from 51 to 100"),
-        (change(0, "Taste", minFramesBetweenHillRewards=-1), "must not be negative"),
-        (change("hill", "GroundOrHill", name="Hill"), "'GroundOrHill' or 'Ground'"),
-        (add("hill", "Ground", teamNames=["red"]), "beside a Ground"),
+        (change("scene", HillManager={"percentToCapture": 50}), "from 51 to 100"),
+        (change("scene", HillManager={"percentToCapture": 101}), "from 51 to 100"),
+        (change(1, Taste={"minFramesBetweenHillRewards": -1}), "must not be negative"),
+        (change("hill", GroundOrHill={"name": "Hill"}), "'GroundOrHill' or 'Ground'"),
+        (beside("hill", part("Ground", teamNames=["red"])), "beside a Ground"),
     ],
 )
 def test_refusals(edit, reason):
-    assert_refused(ridge(edit), reason, 2)
+    assert_refused(ridge(edit), reason, roles=TWO)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["control_hill", "paint_hill", "zap_while_in_control"])
 def test_a_crowded_hill(mode):
-    config = staged(
+    config = variant(
         NAME,
         "\nPP,D,QQ\n,,GGG,,\nIHGGGH,\nQ,,,,,P\n",
-        Taste={"mode": mode, "rewardAmount": 0.3, "minFramesBetweenHillRewards": 3},
-        HillManager={"percentToCapture": 60, "rewardPerStepInControl": 0.7},
-        ZappedByColor={"framesTillRespawn": 4},
+        FACING_NORTH,
+        arguments(
+            Taste={"mode": mode, "rewardAmount": 0.3, "minFramesBetweenHillRewards": 3},
+            HillManager={"percentToCapture": 60, "rewardPerStepInControl": 0.7},
+            ZappedByColor={"framesTillRespawn": 4},
+        ),
     )
     seen = compare(config, 1200, roles=["default"] * 6)
     assert seen["hill_captured"] > 10

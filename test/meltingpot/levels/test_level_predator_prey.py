@@ -2,9 +2,15 @@
 
 import numpy as np
 import pytest
-import rooms
 from both_engines import arguments
-from rooms import adding, removing
+from edited_games import (
+    assert_neither_starts,
+    assert_refused,
+    pictures_only,
+    play_for_sprites,
+    variant,
+)
+from edits import beside, each_state, legend, part, stamina_bars, top, without
 
 sweep = pytest.mark.sweep
 
@@ -34,11 +40,11 @@ GROVE = """
 !GGGGG!
 !!!!!!!
 """
-ACORNS = rooms.cells(
-    G="tiled_floor floor_acorn",
-    S="safe_grass floor_acorn",
-    E="safe_grass_n_edge floor_acorn",
-    B="tiled_floor floor_acorn spawn_point_prey",
+ACORNS = legend(
+    G=["tiled_floor", "floor_acorn"],
+    S=["safe_grass", "floor_acorn"],
+    E=["safe_grass_n_edge", "floor_acorn"],
+    B=["tiled_floor", "floor_acorn", "spawn_point_prey"],
 )
 PACK = ("predator", "prey", "prey", "predator", "prey", "prey")
 PAIR = ("predator", "prey")
@@ -47,7 +53,7 @@ NOOP, FORWARD, TURN, INTERACT = 0, 1, 6, 7
 
 
 def room(ascii_map, *edits, bars=False):
-    return rooms.room("predator_prey__open", ascii_map, ACORNS, QUICK, *edits, bars=bars)
+    return variant("predator_prey__open", ascii_map, ACORNS, QUICK, *edits, stamina_bars(bars))
 
 
 def habits(seed, predators=(1, 3, 2, 4), prey=(6, 2, 1, 2)):
@@ -63,7 +69,9 @@ def habits(seed, predators=(1, 3, 2, 4), prey=(6, 2, 1, 2)):
 
 def test_predators_eat_and_prey_fend_them_off():
     tiring = arguments(RewardForStaminaLevel={"rewardValue": -0.25, "bands": ["red", "green"]})
-    seen = rooms.play(room(PEN, tiring, bars=True), 200, roles=("predator", *PACK), style=habits(2))
+    seen = play_for_sprites(
+        room(PEN, tiring, bars=True), 200, roles=("predator", *PACK), style=habits(2)
+    )
     assert seen["prey_consumed"] and seen["predator_consumed"] and seen["apple_consumed"]
     assert any("Alert" in name for name in seen)
 
@@ -71,7 +79,7 @@ def test_predators_eat_and_prey_fend_them_off():
 def test_acorns_are_eaten_in_bites_or_lost_with_their_eater():
     tastes = {"collectReward": 0.1, "eatReward": 0.02, "safeAcornConsumptionReward": 0.003}
     config = room(GROVE, arguments(AcornTaste=tastes, AvatarEdible={"groupRadius": 1.5}))
-    seen = rooms.play(config, 350, roles=(*PAIR, "prey", "prey"), style=habits(1))
+    seen = play_for_sprites(config, 350, roles=(*PAIR, "prey", "prey"), style=habits(1))
     assert seen["acorn_consumed"] > seen["acorn_consumed_safely"] > 0
     assert seen["acorn_collected"] and seen["prey_consumed"]
 
@@ -81,9 +89,9 @@ def test_acorns_are_eaten_in_bites_or_lost_with_their_eater():
 )
 def test_company_pays(company):
     distances = {"1": 0.1, "2": -0.03, "10": 0.007}
-    taste = adding("ProxemicTaste", "Role", roleToCount=company, distanceToReward=distances)
-    config = room(MEADOW.replace("!", "'"), taste, rooms.setting(topology="TORUS"))
-    assert rooms.play(config, 80, roles=PACK, style=habits(2))["any reward"] > 70
+    taste = beside("Role", part("ProxemicTaste", roleToCount=company, distanceToReward=distances))
+    config = room(MEADOW.replace("!", "'"), taste, top(topology="TORUS"))
+    assert play_for_sprites(config, 80, roles=PACK, style=habits(2))["any reward"] > 70
 
 
 @sweep
@@ -91,35 +99,34 @@ def test_company_pays(company):
     "edits",
     [
         [arguments(AvatarEatingAnimation={"framesToEatAcorn": 12, "acornReward": 1})],
-        [arguments(AvatarEatingAnimation={"framesToEatAcorn": 40}), removing("AcornTaste")],
+        [arguments(AvatarEatingAnimation={"framesToEatAcorn": 40}), without("AcornTaste")],
         [arguments(AvatarEdible={"framesToDisplayBeingEaten": 1, "predatorRewardForEating": -3})],
         [arguments(AvatarAnimation={"framesToRaiseArms": 30}, AvatarEdible={"groupRadius": 1})],
         [arguments(InteractEatAcorn={"cooldownTime": -1, "isEating": True})],
         [
-            removing("AvatarEatingAnimation"),
+            without("AvatarEatingAnimation"),
             arguments(InteractEatAcorn={"cooldownTime": -1, "isEating": True}),
         ],
         [arguments(Stamina={"costlyActions": ["move", "no such control"]})],
         [arguments(RewardForStaminaLevel={"rewardValue": 1})],
-        [adding("ProxemicTaste", "Role", layer="nowhere", distanceToReward=[1.0, 2.0])],
+        [beside("Role", part("ProxemicTaste", layer="nowhere", distanceToReward=[1.0, 2.0]))],
         [
-            adding("PeriodicNeed", "Role", delay=9.5, reward=-1),
-            adding("StaminaModulatedByNeed", "Role"),
+            beside("Role", part("PeriodicNeed", delay=9.5, reward=-1)),
+            beside("Role", part("StaminaModulatedByNeed")),
         ],
     ],
 )
 def test_options(edits):
-    seen = rooms.play(room(GROVE, *edits), 200, roles=(*PAIR, "prey", "prey"), style=habits(3))
+    seen = play_for_sprites(
+        room(GROVE, *edits), 200, roles=(*PAIR, "prey", "prey"), style=habits(3)
+    )
     assert seen["acorn_collected"] and not seen["LuaError"]
 
 
 @sweep
 def test_avatars_without_a_role_take_no_part():
-    def edit(settings):
-        own = rooms.owners(settings, "Role")[-1]
-        own[:] = [entry for entry in own if entry["component"] not in ("Role", "AvatarEdible")]
-
-    seen = rooms.play(room(MEADOW, edit), 200, roles=PACK, style=habits(4))
+    edit = without("Role", "AvatarEdible", of=6)
+    seen = play_for_sprites(room(MEADOW, edit), 200, roles=PACK, style=habits(4))
     assert seen["prey_consumed"] and not seen["LuaError"]
 
 
@@ -137,48 +144,51 @@ STAMINA = ("Stamina", "StaminaObservation", "RewardForStaminaLevel")
 @pytest.mark.parametrize(
     "edits",
     [
-        [removing("AvatarEdible")],
+        [without("AvatarEdible")],
         *(
             pytest.param(edits, marks=sweep)
             for edits in (
-                [removing("AvatarAnimation")],
-                [removing("Inventory")],
-                [removing("AvatarEatingAnimation")],
-                [removing("Inventory", "InteractEatAcorn", "AvatarEatingAnimation")],
-                [rooms.states_of("Inventory", inventories_only_hold_acorns)],
+                [without("AvatarAnimation")],
+                [without("Inventory")],
+                [without("AvatarEatingAnimation")],
+                [without("Inventory", "InteractEatAcorn", "AvatarEatingAnimation")],
+                [each_state("Inventory", inventories_only_hold_acorns)],
             )
         ),
     ],
 )
 def test_errors_come_in_the_same_frame(edits):
     config = room(GROVE, *edits)
-    assert rooms.play(config, 40, roles=(*PAIR, "prey", "prey"), style=habits(5))["LuaError"]
+    assert play_for_sprites(config, 40, roles=(*PAIR, "prey", "prey"), style=habits(5))["LuaError"]
 
 
 @sweep
 def test_a_bar_that_lacks_a_level_is_an_error():
-    config = room(GROVE, rooms.states_of("StaminaBar", a_level_is_missing), bars=True)
-    assert rooms.play(config, 12, roles=PAIR, style=habits(5))["LuaError"]
+    config = room(GROVE, each_state("StaminaBar", a_level_is_missing), bars=True)
+    assert play_for_sprites(config, 12, roles=PAIR, style=habits(5))["LuaError"]
 
 
 @sweep
 def test_hunting_and_eating_need_stamina():
-    config = room(GROVE, removing(*STAMINA))
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
-    assert rooms.play(config, 40, roles=(*PAIR, "prey", "prey"), style=habits(6))["LuaError"] > 1
+    config = room(GROVE, without(*STAMINA))
+    assert (
+        play_for_sprites(pictures_only(config), 40, roles=(*PAIR, "prey", "prey"), style=habits(6))[
+            "LuaError"
+        ]
+        > 1
+    )
 
 
 @sweep
 @pytest.mark.parametrize(
     "edit",
     [
-        removing("InteractEatAcorn", "AvatarEatingAnimation"),
+        without("InteractEatAcorn", "AvatarEatingAnimation"),
         arguments(Stamina={"maxStamina": 20, "amountRed": 3}),
     ],
 )
 def test_episodes_that_cannot_start(edit):
-    rooms.assert_cannot_start(room(GROVE, edit, bars=True), roles=PAIR)
+    assert_neither_starts(room(GROVE, edit, bars=True), roles=PAIR)
 
 
 def stamina_class(**changes):
@@ -187,7 +197,7 @@ def stamina_class(**changes):
 
 
 def renaming_level(name):
-    return rooms.states_of(
+    return each_state(
         "StaminaBar", lambda state: state.update(state=state["state"].replace("level_0", name))
     )
 
@@ -197,7 +207,7 @@ def renaming_level(name):
     [
         (arguments(Stamina={"maxStamina": 17}), "1 less than the four amounts"),
         (arguments(Stamina={"maxStamina": 0}), "maxStamina must be above 0"),
-        (arguments(Stamina={"amountRed": -1}), "amountRed must be 0 or more"),
+        (arguments(Stamina={"amountRed": -1}), "amountRed must not be negative"),
         (stamina_class(decrementRate=0), "decrementRate must be above 0"),
         (stamina_class(decrementRate=2), "decrementRate must be above 0"),
         (stamina_class(redFreezeTime=0.5), "redFreezeTime must be a whole number"),
@@ -207,11 +217,11 @@ def renaming_level(name):
         ),
         (arguments(AvatarEdible={"groupRadius": 0}), "groupRadius must be above 0"),
         (arguments(AvatarEatingAnimation={"acornReward": 0}), "acornReward must be above 0"),
-        (adding("ProxemicTaste", "Role", distanceToReward={"far": 1}), "no whole number"),
-        (adding("PeriodicNeed", "Role", delay=0, reward=0), "delay must be above 0"),
-        (removing("Role"), "needs a Role"),
+        (beside("Role", part("ProxemicTaste", distanceToReward={"far": 1})), "no whole number"),
+        (beside("Role", part("PeriodicNeed", delay=0, reward=0)), "delay must be above 0"),
+        (without("Role"), "needs a Role"),
         (arguments(FixedRateRegrow={"name": "Regrow"}), "name must be 'FixedRateRegrow'"),
     ],
 )
 def test_refusals(edit, words):
-    rooms.assert_refused(room(GROVE, edit, bars="level" in words), words, roles=PAIR[1:])
+    assert_refused(room(GROVE, edit, bars="level" in words), words, roles=PAIR[1:])

@@ -1,14 +1,7 @@
 import pytest
 from both_engines import arguments, compare, components, edited
-from level_edits import (
-    adding,
-    assert_both_raise,
-    assert_neither_starts,
-    assert_refused,
-    dropping,
-    game,
-    on_states,
-)
+from edited_games import assert_both_raise, assert_neither_starts, assert_refused, variant
+from edits import beside, omit, on_states, part, without
 
 NAME = "territory__open"
 ROOM = "\nPRP,RP|\nRP,RPRR\nPRPP,P|\n,RRPRR,\n"
@@ -27,7 +20,7 @@ STURDY = arguments(Resource={"initialHealth": 50})
 
 
 def play(*edits, frames=150, ascii_map=ROOM, roles=FOUR, **options):
-    config = game(NAME, ascii_map, QUICK, *edits)
+    config = variant(NAME, ascii_map, QUICK, *edits)
     return compare(config, frames, roles=roles, **{"style": "random", **options})
 
 
@@ -45,7 +38,7 @@ def test_each_taste_and_none():
         found[1].update(role="rewarded_per_claim_only", rewardAmount=0.11)
         found[2].clear()
 
-    assert play(STURDY, tastes, dropping("Taste", only=slice(3, 4)))["claimed_resource"] > 20
+    assert play(STURDY, tastes, without("Taste", of=4))["claimed_resource"] > 20
 
 
 def test_defaults_and_wide_beams_on_a_torus():
@@ -55,9 +48,9 @@ def test_defaults_and_wide_beams_on_a_torus():
 
     seen = play(
         bare,
-        dropping("Resource", "delayTillSelfRepair", "selfRepairProbability"),
+        omit("Resource", "delayTillSelfRepair", "selfRepairProbability"),
         arguments(ResourceClaimer={"beamRadius": 2, "beamLength": 4, "beamWait": 3}),
-        adding("AllBeamBlocker", "Destructable"),
+        beside("AllBeamBlocker", part("Destructable")),
         on_states("AllBeamBlocker", lambda own: own["stateConfigs"].append({"state": "destroyed"})),
         roles=FOUR[:2],
     )
@@ -83,34 +76,34 @@ def test_indicators_that_share_a_wall_or_have_rules_of_their_own():
     assert play(STURDY, twice, frames=80)["any reward"]
     assert play(STURDY, on_states("RewardIndicator", touchy), frames=40)["any reward"]
     regrow = {"liveState": "dry_claimed_by_1", "waitState": "inactive", "regrowRate": 0.1}
-    restless = adding("RewardIndicator", "FixedRateRegrow", **regrow)
-    assert play(STURDY, restless, adding("RewardIndicator", "RewardIndicator"), frames=40)[
+    restless = beside("RewardIndicator", part("FixedRateRegrow", **regrow))
+    assert play(STURDY, restless, beside("RewardIndicator", part("RewardIndicator")), frames=40)[
         "any reward"
     ]
 
 
 def test_dry_paint_follows_a_wall_that_another_rule_repaints():
     turncoat = {"waitState": "claimed_by_1", "liveState": "claimed_by_2", "regrowRate": 0.1}
-    edit = adding("Resource", "FixedRateRegrow", **turncoat)
+    edit = beside("Resource", part("FixedRateRegrow", **turncoat))
     assert play(STURDY, edit, frames=80)["any reward"]
 
 
-def without(prefab):
+def unstacked(prefab):
     return lambda settings: settings["simulation"]["charPrefabMap"]["R"]["list"].remove(prefab)
 
 
 @pytest.mark.parametrize(
     "edit",
     [
-        without("damage_indicator"),
-        without("resource_texture"),
+        unstacked("damage_indicator"),
+        unstacked("resource_texture"),
         on_states("RewardIndicator", lambda own: own["stateConfigs"][2].update(state="other")),
         on_states("Resource", lambda own: own["stateConfigs"][3].update(state="other")),
     ],
 )
 def test_errors_come_in_the_same_frame(edit):
     easy = arguments(Resource={"initialHealth": 2, "selfRepairProbability": 0})
-    assert_both_raise(game(NAME, "\nPP,RR\nPP,RR\n", QUICK, edit, easy), roles=FOUR)
+    assert_both_raise(variant(NAME, "\nPP,RR\nPP,RR\n", QUICK, edit, easy), roles=FOUR)
 
 
 def test_a_wall_that_starts_claimed_has_nobody_to_pay():
@@ -119,11 +112,11 @@ def test_a_wall_that_starts_claimed_has_nobody_to_pay():
 
     for rate in (0, 1):
         edits = on_states("Resource", claimed), arguments(Resource={"rewardRate": rate})
-        assert_both_raise(game(NAME, ROOM, QUICK, *edits), roles=FOUR)
+        assert_both_raise(variant(NAME, ROOM, QUICK, *edits), roles=FOUR)
 
 
 def test_an_indicator_needs_a_wall():
-    assert_neither_starts(game(NAME, ROOM, without("resource")), "needs an object", roles=FOUR)
+    assert_neither_starts(variant(NAME, ROOM, unstacked("resource")), "needs an object", roles=FOUR)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +130,7 @@ def test_an_indicator_needs_a_wall():
     ],
 )
 def test_refusals(change, why):
-    assert_refused(game(NAME, ROOM, arguments(**change)), why, roles=FOUR)
+    assert_refused(variant(NAME, ROOM, arguments(**change)), why, roles=FOUR)
 
 
 @pytest.mark.sweep

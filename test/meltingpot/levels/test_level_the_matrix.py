@@ -3,29 +3,23 @@
 import random
 
 import pytest
-from both_engines import arguments
-from edited_games import (
+from both_engines import arguments, plain
+from edited_games import assert_neither_starts, assert_refused, cases, game, play, with_control
+from edits import (
     FACING_NORTH,
-    assert_neither_starts,
-    assert_refused,
     beside,
-    cases,
+    change,
     control_spec,
-    for_player,
-    game,
     kwargs,
     legend,
     listed,
     owners,
     part,
-    plain,
-    play,
     report,
     states_of,
     thing,
     top,
     twice,
-    with_control,
     without,
     zapper,
 )
@@ -172,15 +166,15 @@ def tastes(**changes):
         ],
         "no tastes": [without("Taste"), without("InteractionTaste")],
         "players with their own rules": [
-            for_player(1, GameInteractionZapper={"freezeOnInteraction": 7, "rewardMultiplier": 2}),
-            for_player(2, GameInteractionZapper={"freezeOnInteraction": 0, "framesTillRespawn": 0}),
+            change(1, GameInteractionZapper={"freezeOnInteraction": 7, "rewardMultiplier": 2}),
+            change(2, GameInteractionZapper={"freezeOnInteraction": 0, "framesTillRespawn": 0}),
         ],
         "some fixed roles": [
-            beside("Avatar", part("DyadicRole", rowPlayer=False), player=1),
-            beside("Avatar", part("DyadicRole", rowPlayer=True), player=2),
+            beside(1, part("DyadicRole", rowPlayer=False)),
+            beside(2, part("DyadicRole", rowPlayer=True)),
         ],
         "no cooldown": [rules(cooldownTime=0)],
-        "one is disarmed": [for_player(1, GameInteractionZapper={"cooldownTime": -1})],
+        "one is disarmed": [change(1, GameInteractionZapper={"cooldownTime": -1})],
         "a narrow beam": [rules(beamLength=1, beamRadius=0, beamColor=[1, 2, 250, 100])],
         "a beam round a torus": [
             top(topology="TORUS"),
@@ -240,13 +234,13 @@ def test_a_zap_during_the_freeze():
 
 def test_a_practice_target():
     target = part("DisallowMovement"), part("InitializeAsReadyToInteract", playerIndex=2)
-    seen = play(yard(beside("Avatar", *target, player=2), count=2), 60, style="random")
+    seen = play(yard(beside(2, *target), count=2), 60, style="random")
     assert seen["ending"] and seen["interaction"]
 
 
 @pytest.mark.sweep
 def test_a_frozen_player_walks_after_its_first_game():
-    config = yard(beside("Avatar", part("DisallowMovement"), player=2), UNREADY, count=2)
+    config = yard(beside(2, part("DisallowMovement")), UNREADY, count=2)
     assert play(config, 100, style="random")["interaction"]
 
 
@@ -276,7 +270,7 @@ def refill(settings):
             listed(thing("other", {"other": {"groups": ["resourceWaits"]}})),
         ],
         "a collector with no beam": [
-            without(ZAPPER, 2),
+            without(ZAPPER, of=2),
             without("AvatarMetricReporter"),
             without("ReadyToShootObservation"),
         ],

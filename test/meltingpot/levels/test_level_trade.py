@@ -2,9 +2,27 @@
 
 import numpy as np
 import pytest
-import rooms
 from both_engines import arguments, components
-from rooms import adding, removing
+from edited_games import (
+    assert_neither_starts,
+    assert_refused,
+    pictures_only,
+    play_for_sprites,
+    variant,
+    with_control,
+)
+from edits import (
+    beside,
+    change,
+    each_state,
+    legend,
+    part,
+    stamina_bars,
+    states_of,
+    top,
+    without,
+    zapper,
+)
 
 sweep = pytest.mark.sweep
 
@@ -27,11 +45,13 @@ FERTILE = arguments(
 
 
 def room(*edits, ascii_map=SQUARE, bars=False):
-    return rooms.room("fruit_market__concentric_rivers", ascii_map, FERTILE, *edits, bars=bars)
+    return variant(
+        "fruit_market__concentric_rivers", ascii_map, FERTILE, *edits, stamina_bars(bars)
+    )
 
 
 def play(config, frames, **options):
-    return rooms.play(config, frames, **{"roles": FARMERS, "style": "random", **options})
+    return play_for_sprites(config, frames, **{"roles": FARMERS, "style": "random", **options})
 
 
 def brawlers(seed):
@@ -49,18 +69,43 @@ def test_players_harvest_eat_and_trade():
 def test_players_hold_shove_and_pull():
     costs = (
         arguments(TraversalCost={"penaltyAmount": 0.3}),
-        adding("MovementPenalty", "Trading", costlyActions=["move", "hold"], penaltyAmount=0.01),
+        beside(
+            "Trading", part("MovementPenalty", costlyActions=["move", "hold"], penaltyAmount=0.01)
+        ),
     )
     seen = play(room(*costs, bars=True), 150, roles=FARMERS[:4], style=brawlers(0))
     assert seen["holdBeam"] and any("rappled" in name for name in seen)
 
 
 def test_zapped_players_make_no_offers():
-    config = rooms.with_control(
-        room(adding("Zapper", "Trading", **rooms.ZAPPER)), "fireZap", "hold"
-    )
+    config = with_control(room(zapper(cooldownTime=6, framesTillRespawn=4)), "fireZap", "hold")
     seen = play(config, 150)
     assert seen["zap"] and seen["trade"]
+
+
+def test_offers_have_no_row_for_a_neighbour_in_a_zapped_players_own_cell():
+    one_shot = zapper(cooldownTime=-1, beamRadius=0, framesTillRespawn=999)
+    edits = one_shot, change(1, Zapper={"cooldownTime": 999}), arguments(Trading={"radius": 1})
+    config = room(*edits, top(topology="TORUS"), ascii_map="PPP\nPPP\nPPP")
+    roles = FARMERS[:1] * 9
+    assert play(with_control(config, "fireZap", "hold"), 80, roles=roles)["LuaError"]
+
+
+TIDE = {"states": ["water_1", "dry"], "gameFramesPerAnimationFrame": 5, "loop": True}
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [each_state("Avatar", lambda state: state.pop("contact", None))],
+        [states_of("river", dry={"groups": ["water"]}), change("river", Animation=TIDE)],
+    ],
+    ids=["players with no contact", "water with no layer"],
+)
+def test_wading_costs_even_where_nobody_is_seen_to_enter(edits):
+    costly = arguments(TraversalCost={"penaltyAmount": 1}, PeriodicNeed={"reward": 0})
+    config = room(costly, *edits, ascii_map="~~~\n~P~\n~~~")
+    assert play(config, 40, roles=FARMERS[:1], style=brawlers(2))["any reward"] > 10
 
 
 def with_cherries(settings):
@@ -82,8 +127,8 @@ def with_cherries(settings):
 @sweep
 def test_a_third_fruit():
     config = room(with_cherries, arguments(AllOffersObserver={"flatten": False}))
-    config = rooms.with_control(config, "eat_cherry", "eat_apple")
-    config = rooms.with_control(config, "offer_cherry", "offer_apple")
+    config = with_control(config, "eat_cherry", "eat_apple")
+    config = with_control(config, "offer_cherry", "offer_apple")
     assert play(config, 250)["trade"]
 
 
@@ -95,7 +140,7 @@ def uneven_reach(settings):
 
 @sweep
 def test_other_contacts_harvest_nothing():
-    edit = rooms.states_of("StaminaBar", lambda state: state.update(contact="bar"))
+    edit = each_state("StaminaBar", lambda state: state.update(contact="bar"))
     assert play(room(edit, bars=True), 80, roles=FARMERS[:2])["any reward"]
 
 
@@ -124,15 +169,9 @@ def test_options(edits):
 @sweep
 @pytest.mark.parametrize("topology", ["TORUS", "BOUNDED"])
 def test_a_map_without_walls(topology):
-    edits = (arguments(Trading={"radius": 2}), rooms.setting(topology=topology))
+    edits = (arguments(Trading={"radius": 2}), top(topology=topology))
     config = room(*edits, ascii_map="PP~LPP\nP~~~~P\n~L~~~~\n~~~~L~\nPP~~PP")
     assert play(config, 200, style="mixed")["trade"]
-
-
-def observing_pictures_only(config):
-    with config.unlocked():
-        config.individual_observation_names = ["RGB"]
-    return config
 
 
 def trees_start_grown(settings):
@@ -152,7 +191,7 @@ def only_plums(settings):
 
 # Nobody starts under a tree, so that the first frame plays.
 GLADE = "!!!!!!\n!~L~~!\n!LSS~!\n!~~L~!\n!!!!!!"
-CLEARING = rooms.cells(S="ground spawn_point")
+CLEARING = legend(S=["ground", "spawn_point"])
 
 
 @pytest.mark.parametrize(
@@ -162,18 +201,18 @@ CLEARING = rooms.cells(S="ground spawn_point")
         *(
             pytest.param(edits, marks=sweep)
             for edits in (
-                [removing("Specialization")],
+                [without("Specialization")],
                 [only_plums],
                 [trees_start_grown, arguments(FruitType={"probabilities": {"empty": 1}})],
                 [
-                    removing("Stamina", "StaminaObservation", "StaminaModulatedByNeed"),
+                    without("Stamina", "StaminaObservation", "StaminaModulatedByNeed"),
                 ],
             )
         ),
     ],
 )
 def test_errors_come_in_the_same_frame(edits):
-    config = observing_pictures_only(room(CLEARING, *edits, ascii_map=GLADE))
+    config = pictures_only(room(CLEARING, *edits, ascii_map=GLADE))
     assert play(config, 40, roles=FARMERS[:2], style=brawlers(1))["LuaError"]
 
 
@@ -187,13 +226,13 @@ def test_a_bar_cannot_show_half_a_point():
 @pytest.mark.parametrize(
     "edit",
     [
-        removing("Trading", "MyOfferObserver", "AllOffersObserver"),
-        removing("Stamina", "StaminaObservation", "StaminaModulatedByNeed"),
+        without("Trading", "MyOfferObserver", "AllOffersObserver"),
+        without("Stamina", "StaminaObservation", "StaminaModulatedByNeed"),
         trees_start_grown,
     ],
 )
 def test_episodes_that_cannot_start(edit):
-    rooms.assert_cannot_start(observing_pictures_only(room(edit, bars=True)), roles=FARMERS[:2])
+    assert_neither_starts(pictures_only(room(edit, bars=True)), roles=FARMERS[:2])
 
 
 def goods(*names):
@@ -204,7 +243,7 @@ def goods(*names):
     ("edit", "words"),
     [
         (arguments(FruitType={"probabilities": {"apple": 0.5}}), "add up to exactly 1"),
-        (arguments(FruitType={"probabilities": [1]}), "a fruit's name"),
+        (arguments(FruitType={"probabilities": [1]}), "must be named with text"),
         (arguments(Trading={"itemTypes": ["banana", "apple"]}), "the same itemTypes"),
         (arguments(Trading={"maxOfferQuantity": 0}), "maxOfferQuantity must be above 0"),
         (arguments(Trading={"radius": 33}), "radius of a trade"),
@@ -213,8 +252,8 @@ def goods(*names):
         (goods("apple", "banana", "cherry"), "as many goods as the Inventory holds"),
         (with_cherries, "needs the control 'offer_cherry'"),
         (arguments(Specialization={"weakAmount": 0.5}), "weakAmount must be a whole number"),
-        (removing("TradeManager"), "needs a TradeManager in the scene"),
+        (without("TradeManager"), "needs a TradeManager in the scene"),
     ],
 )
 def test_refusals(edit, words):
-    rooms.assert_refused(room(edit), words, roles=FARMERS[:2])
+    assert_refused(room(edit), words, roles=FARMERS[:2])

@@ -2,21 +2,17 @@
 
 import pytest
 from both_engines import arguments
-from edited_games import (
+from edited_games import assert_neither_starts, assert_refused, cases, game, play
+from edits import (
     FACING_NORTH,
-    assert_neither_starts,
-    assert_refused,
     beside,
-    cases,
+    change,
     choice,
     colours,
     control_spec,
-    for_player,
-    game,
     legend,
     listed,
     part,
-    play,
     prefabs,
     report,
     simulation,
@@ -74,18 +70,18 @@ def on_floor(*things):
         "half speed": [avatars(speed=0.5)],
     },
     {
-        "one is disarmed": [for_player(1, Zapper={"cooldownTime": -1})],
+        "one is disarmed": [change(1, Zapper={"cooldownTime": -1})],
         "wider than long": [beams(beamLength=2, beamRadius=5, beamColor=GREEN)],
         "negative radius": [beams(beamRadius=-1)],
-        "one has no length": [for_player(2, Zapper={"beamLength": 0})],
-        "one has a negative length": [for_player(2, Zapper={"beamLength": -2, "beamRadius": -3})],
+        "one has no length": [change(2, Zapper={"beamLength": 0})],
+        "one has a negative length": [change(2, Zapper={"beamLength": -2, "beamRadius": -3})],
         "through walls": [without("BeamBlocker"), beams(beamLength=20, beamRadius=3)],
         "walls stop another beam": [arguments(BeamBlocker={"beamType": "other"})],
         "the first sets the speed": [
-            for_player(1, Avatar={"speed": 0.8}),
-            for_player(2, Avatar={"speed": 0}),
+            change(1, Avatar={"speed": 0.8}),
+            change(2, Avatar={"speed": 0}),
         ],
-        "the first sets the return": [for_player(1, Zapper={"framesTillRespawn": 9})],
+        "the first sets the return": [change(1, Zapper={"framesTillRespawn": 9})],
         "paid while away": [avatars(skipWaitStateRewards=False), beams(rewardForZapping=1)],
         "busy during the reset": [
             control_spec("fireZap", default=1),
@@ -98,7 +94,7 @@ def on_floor(*things):
             states_of("Avatar", playerWait={"layer": "attic", "contact": "avatar"})
         ],
         "alive while waiting": [avatars(additionalLiveStates=["playerWait", "unknown"])],
-        "starts away": [for_player(2, StateManager={"initialState": "playerWait"})],
+        "starts away": [change(2, StateManager={"initialState": "playerWait"})],
         "torus": [TORUS, legend(W="floor")],
     },
 )
@@ -127,8 +123,7 @@ def compass(*edits, turns=(1, 2, 3, 4), moves=(1, 2, 3, 4)):
     actions = [{**idle, "turn": turn} for turn in turns] + [
         {**idle, "move": move} for move in moves
     ]
-    with config.unlocked():
-        config.action_set = (*actions, {"move": 1, "turn": 2, "fireZap": 1})
+    config.action_set = (*actions, {"move": 1, "turn": 2, "fireZap": 1})
     return config
 
 
@@ -276,7 +271,7 @@ def look(config, frames=26):
         "many times round a torus": [view(14, 9, 11, 3), TORUS, legend(W="floor")],
         "each centered differently": [
             view(2, 0, 1, 1, centered=True),
-            for_player(
+            change(
                 2,
                 Avatar={
                     "view": {"left": 0, "right": 1, "forward": 2, "backward": 0, "centered": True}
@@ -320,9 +315,7 @@ def painted(*parts):
                 "Avatar",
                 part("AdditionalSprites", customSpriteNames=["Blue"], customSpriteRGBColors=[BLUE]),
             ),
-            for_player(
-                1, Avatar={"spriteMap": {"Apple": "Wall", "Wall": "Blue", "BeamZap": "Self"}}
-            ),
+            change(1, Avatar={"spriteMap": {"Apple": "Wall", "Wall": "Blue", "BeamZap": "Self"}}),
             simulation(worldSpriteMap={"Avatar2": "Blue", "Floor": "Grass"}),
         ],
     },
@@ -434,9 +427,7 @@ def test_floor_that_pays_each_role_its_own():
     tile = part(
         "RoleBasedRewardTile", avatarRoleComponent="Role", rolesToRewards={"a": 0.5, "b": 0}
     )
-    roles = [
-        beside("Avatar", part("Role", role=role), player=i + 1) for i, role in enumerate("abc")
-    ]
+    roles = [beside(i + 1, part("Role", role=role)) for i, role in enumerate("abc")]
     seen = play(room(*on_floor(thing("tile", {"tile": {"layer": "overlay"}}, tile)), *roles), 50)
     assert seen["triggered_role_based_reward_tile"] > seen["reward", 0.5] > 0
 
