@@ -186,6 +186,7 @@ struct Game {
   int height = 0;
   int layer_count = 0;
   bool torus = false;
+  bool avatars_have_contact = true;  // In every state on a layer, so that none enters unnoticed.
   double frame_limit = 0;
   Layout layout;
 

@@ -302,7 +302,10 @@ void Compiler::link_objects() {
       if (!list.empty()) hooks |= 1U << hook;
     }
     for (int i = 0; i < kind.state_count; ++i) {
-      states.emplace_back(states_[kind.first_state + i].info).hooks = static_cast<uint16_t>(hooks);
+      StateInfo& state = states.emplace_back(states_[kind.first_state + i].info);
+      state.hooks = static_cast<uint16_t>(hooks);
+      if (draft->avatar && state.layer != kNoLayer && state.contact == kNoName)
+        game_.avatars_have_contact = false;
     }
   }
   game_.kinds = out_.keep(kinds);

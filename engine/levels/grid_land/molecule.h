@@ -108,7 +108,8 @@ class Product : public Component {
   };
 
   explicit Product(Setup& setup)
-      : flash_(setup.state("activated")),
+      : is_reactant(setup.has("Reactant")),
+        flash_(setup.state("activated")),
         aimless_(setup.name("A molecule is activated, but not by a reaction")) {}
 
   RULE void update(World& world, Piece self) const {
@@ -138,6 +139,8 @@ class Product : public Component {
     world.set_state(self, flash_);
     world.wake(self);
   }
+
+  bool is_reactant;  // Asking this is quicker than finding the other component.
 
  private:
   State flash_;
@@ -183,7 +186,9 @@ class Reactant : public Component {
  private:
   RULE static bool is_free(World& world, Piece molecule) {
     const auto product = world.need<Product>(molecule);
-    return product && !product->busy(world, molecule) && world.need<Reactant>(molecule);
+    if (!product || product->busy(world, molecule)) return false;
+    if (!product->is_reactant) world.need<Reactant>(molecule);  // Reports the fault.
+    return product->is_reactant;
   }
 
   RULE const Reaction* choose(World& world, Piece self, Span<int> at_hand) const {

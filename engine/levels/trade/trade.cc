@@ -114,9 +114,19 @@ class TraversalCost : public Component {
 
   RULE void run(World& world, Piece self, int /*task*/) const {
     const Piece wader = world.sharing_cell(self, layer_);
-    if (!world.is_avatar(wader)) return;
-    world.reward(wader, -penalty_);
-    if (tires_) Stamina::drain(world, wader, fatigue_);
+    if (world.is_avatar(wader)) {
+      world.reward(wader, -penalty_);
+      if (tires_) Stamina::drain(world, wader, fatigue_);
+    } else if (world.on_grid(self) && world.game.avatars_have_contact) {
+      world.rest(self);
+    }
+  }
+
+  RULE void on_enter(World& world, Piece self, Piece /*other*/, Name /*contact*/) const {
+    world.wake(self);
+  }
+  RULE void on_state(World& world, Piece self, State /*before*/) const {
+    if (!world.on_grid(self)) world.wake(self);
   }
 
  private:
