@@ -20,7 +20,7 @@ EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
   extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
   print(",".join(name for name in extras if name != "benchmarl"))')
 
-.PHONY: help demo install-test test test-all test-sanitize test-cuda check-cuda lint pins clean
+.PHONY: help demo install-test test test-all test-sanitize coverage test-cuda check-cuda lint pins clean
 
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -40,6 +40,9 @@ test-all: install-test ## the same, with the long sweeps
 
 test-sanitize: $(FULL)/.built ## play and fuzz the engine under the address, undefined-behaviour and thread sanitizers
 	$(PYTEST) -n $(WORKERS) -m sanitize test/engine
+
+coverage: $(FULL)/.built ## measure how much of the rules the comparisons with the Lua reach; needs Clang
+	$(IN_FULL) python test/engine/measure_coverage.py $(PARALLEL) $(PYTEST_ARGS)
 
 check-cuda: ## compile the rules for CUDA; needs nvcc, but no GPU
 	$(PYTHON) engine/toolchain.py cuda

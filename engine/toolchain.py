@@ -18,6 +18,7 @@ from pathlib import Path
 
 ENGINE = Path(__file__).resolve().parent
 OBJECTS = ENGINE.parent / "build" / "engine"
+LEVELS = sorted((ENGINE / "levels").rglob("*.cc"))
 # Rewards are doubles, and a fused multiply-add would round them differently.
 FLAGS = ["-std=c++20", "-ffp-contract=off", "-pthread", "-Wall", "-Wextra", f"-I{ENGINE}"]
 
@@ -89,18 +90,21 @@ def _binding_includes() -> list[str]:
     return [nanobind.include_dir(), str(robin_map), sysconfig.get_path("include")]
 
 
-def build_extension(target: Path) -> None:
+def build_extension(target: Path, rules_flags: Sequence[str] = ()) -> None:
+    """`rules_flags` are further flags for the levels and for linking."""
     import nanobind
 
     command = [*compiler(), *FLAGS, "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden"]
     command += shlex.split(os.environ.get("CXXFLAGS", ""))
     bindings = [*(ENGINE / "bindings").glob("*.cc"), Path(nanobind.source_dir(), "nb_combined.cpp")]
     version = f"{nanobind.__version__} {sysconfig.get_config_var('EXT_SUFFIX')}"
-    objects = compile_all(command, sources()) + compile_all(
+    objects = compile_all([*command, *rules_flags], LEVELS)
+    objects += compile_all(command, [file for file in sources() if file not in LEVELS])
+    objects += compile_all(
         [*command, "-fno-strict-aliasing"], sorted(bindings), _binding_includes(), version
     )
     unresolved = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-    _link([*command, "-shared", *unresolved], objects, target)
+    _link([*command, *rules_flags, "-shared", *unresolved], objects, target)
 
 
 def build_tests(compiler_and_flags: Sequence[str], name: str) -> Path:
@@ -125,8 +129,8 @@ def check_cuda() -> None:
         f"-I{ENGINE}",
     ]
     command += ["-Xcicc", "-O0", "-Xptxas", "-O0"]  # Optimising takes minutes, and checks nothing.
-    levels = compile_all(command, sorted((ENGINE / "levels").rglob("*.cc")))
-    print(f"The rules in {len(levels)} files compile for CUDA.")
+    compile_all(command, LEVELS)
+    print(f"The rules in {len(LEVELS)} files compile for CUDA.")
 
 
 def check_with_clang_tidy() -> None:
