@@ -2,6 +2,7 @@
 
 import pytest
 from both_engines import arguments, compare, components, plain
+from edits import change, owners, top, twice, without
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
@@ -96,35 +97,6 @@ def dish(*edits, reactions=REACTIONS, compounds=COMPOUNDS):
     return config
 
 
-def objects(settings, name):
-    simulation = settings["simulation"]
-    if name in simulation["prefabs"]:
-        return [simulation["prefabs"][name]]
-    return [each for each in simulation["gameObjects"] if each["name"].startswith(name)]
-
-
-def without(name, *gone):
-    def edit(settings):
-        for each in objects(settings, name):
-            each["components"] = [c for c in each["components"] if c["component"] not in gone]
-
-    return edit
-
-
-def only_in(name, component, **changes):
-    def edit(settings):
-        for each in objects(settings, name):
-            for entry in each["components"]:
-                if entry["component"] == component:
-                    entry["kwargs"].update(changes)
-
-    return edit
-
-
-def bounded(settings):
-    settings["topology"] = "BOUNDED"
-
-
 def play(config, frames, **options):
     return compare(config, frames, style="biased", **options)
 
@@ -155,11 +127,13 @@ def test_priorities_with_a_gap_and_every_way_to_order_reactions():
         for (name, each), priority in zip(REACTIONS.items(), priorities, strict=True)
     }
     config = dish(
-        bounded,
-        only_in("a", "Reactant", priorityMode=False),
-        only_in("b", "Reactant", shuffleReactionCheckOrder=False),
-        only_in("empty", "Cell", radius=1.9, interactionLayers=["overlay", "lowerPhysical", "no"]),
-        only_in("avatar_vesicle", "Cell", queryType="diamond", radius=3),
+        top(topology="BOUNDED"),
+        change("a", Reactant={"priorityMode": False}),
+        change("b", Reactant={"shuffleReactionCheckOrder": False}),
+        change(
+            "empty", Cell={"radius": 1.9, "interactionLayers": ["overlay", "lowerPhysical", "no"]}
+        ),
+        change("AvatarVesicle", Cell={"queryType": "diamond", "radius": 3}),
         reactions=ranked,
     )
     assert play(config, 120, roles=["default"] * 5)["vesicle_reaction"]
@@ -206,22 +180,22 @@ def both(*edits):
 
 
 ERRORS = {
-    "a neighbour is no Product": without("a", "Product"),
-    "a neighbour is no Reactant": without("a", "Reactant"),
-    "underfoot is no Cell": both(without("empty", "Cell", "Reactant"), inert),
-    "underfoot is no Product": both(without("empty", "Product"), inert),
-    "underfoot is no Reactant": both(without("empty", "Reactant"), inert),
-    "no vesicle": only_in("avatar_vesicle", "AvatarVesicle", playerIndex=1),
+    "a neighbour is no Product": without("Product", of="a"),
+    "a neighbour is no Reactant": without("Reactant", of="a"),
+    "underfoot is no Cell": both(without("Cell", "Reactant", of="empty"), inert),
+    "underfoot is no Product": both(without("Product", of="empty"), inert),
+    "underfoot is no Reactant": both(without("Reactant", of="empty"), inert),
+    "no vesicle": change("AvatarVesicle", AvatarVesicle={"playerIndex": 1}),
     "no rewards": both(
-        without("avatar", "ReactionsToRewards"),
-        only_in("avatar_vesicle", "Reactant", reactivities={"vesicle_slow": 1}),
-        only_in("avatar_vesicle", "Cell", interactionLayers=["overlay"]),
+        without("ReactionsToRewards"),
+        change("AvatarVesicle", Reactant={"reactivities": {"vesicle_slow": 1}}),
+        change("AvatarVesicle", Cell={"interactionLayers": ["overlay"]}),
     ),
     "no beam to jam": both(
-        without("avatar", "IOBeam"),
-        only_in("avatar_vesicle", "AvatarVesicle", initialState="glue"),
+        without("IOBeam"),
+        change("AvatarVesicle", AvatarVesicle={"initialState": "glue"}),
     ),
-    "starts activated": only_in("glue", "StateManager", initialState="activated"),
+    "starts activated": change("glue", StateManager={"initialState": "activated"}),
     "no such product": arguments(ReactionAlgebra={"reactions": {"X": reaction(["a"], ["tin"])}}),
 }
 
@@ -235,7 +209,7 @@ def test_errors_come_in_the_same_frame(case):
 
 def test_two_vesicles_cannot_both_be_full():
     def second_vesicle(settings):
-        (first,) = objects(settings, "avatar_vesicle")
+        (first,) = owners(settings, "AvatarVesicle")
         second = plain(first)
         for state in second["components"][0]["kwargs"]["stateConfigs"][:-1]:
             state["layer"] = "superOverlay"
@@ -245,11 +219,6 @@ def test_two_vesicles_cannot_both_be_full():
         second_vesicle, arguments(Cell={"interactionLayers": ["superOverlay", "overlay"]})
     )
     assert play(config, 60, roles=["default"])["LuaError"]
-
-
-def second_reactant(settings):
-    parts = settings["simulation"]["prefabs"]["a"]["components"]
-    parts.append(next(each for each in parts if each["component"] == "Reactant"))
 
 
 def with_reactions(**reactions):
@@ -265,7 +234,7 @@ def with_reactions(**reactions):
         (with_reactions(**{"7": REACTIONS["Fade"]}), "must be named with text"),
         (with_reactions(X=reaction(["a"], ["a", "b"])), "a product for each reactant"),
         (with_reactions(X=reaction(["a"], ["b"], priority=0)), "positive whole priority"),
-        (second_reactant, "is listed twice"),
+        (twice("Reactant"), "is listed twice"),
         (with_reactions(**many_reactions(257)), "257 reactions"),
     ],
 )
