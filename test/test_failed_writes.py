@@ -55,6 +55,11 @@ def test_a_full_disk_loses_nothing(writers, kind, tmp_path):
     assert path.stat().st_size > 300
 
 
+def test_a_private_file_stays_private(tmp_path):
+    (tmp_path / "video.gif").touch(0o600)
+    assert write_video(tmp_path / "video.gif", FRAMES).stat().st_mode & 0o777 == 0o600
+
+
 def test_a_link_is_followed(writers, tmp_path):
     (tmp_path / "link.json").symlink_to(tmp_path / "target.json")
     writers["json"](tmp_path / "link.json")

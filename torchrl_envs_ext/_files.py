@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if stream:
             path.write_bytes(partial.read_bytes())
         else:
+            if target.exists():
+                shutil.copymode(target, partial)
             partial.replace(target)
 
 
