@@ -1,13 +1,19 @@
 import contextlib
+import gc
 import os
 
 import pytest
 import torch
 
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Compiling costs more than playing.
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk all that the tests import.
 
 
 def pytest_runtest_setup(item):

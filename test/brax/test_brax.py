@@ -1,5 +1,6 @@
 """Brax. Compiling is the cost, so few tests use physics, and those share one program."""
 
+import concurrent.futures
 import gc
 import io
 import os
@@ -64,22 +65,23 @@ def row_0_ends_at_age_2(data):
     return data.set("action", ends.float())
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        pytest.param(c, marks=[pytest.mark.sweep] * (c is testing.check_seeds_across_processes))
-        for c in (*testing.CHECKS, testing.check_partial_steps, testing.check_copies)
-    ],
-)
-def test_conforms(check):
-    check(
-        lambda **kwargs: BraxEnv("inverted_pendulum", backend="spring", episode_length=8, **kwargs),
-        20,
+@pytest.mark.sweep
+def test_physics_conforms():
+    def make(**kwargs):  # A second process cannot import this module.
+        return BraxEnv("inverted_pendulum", backend="spring", episode_length=8, **kwargs)
+
+    testing.check_env(
+        make, 20, (*testing.CHECKS, testing.check_partial_steps, testing.check_copies)
     )
 
 
-@pytest.mark.oldest
-@pytest.mark.parametrize("mode", MODES)
+def test_physics_has_its_specs():
+    check_env_specs(pendulum(num_envs=2), break_when_any_done=False)
+
+
+@pytest.mark.parametrize(
+    "mode", [pytest.param(m, marks=[pytest.mark.oldest] * (m == "envpool")) for m in MODES]
+)
 def test_every_mode_conforms(mode):
     checks = [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
 
@@ -87,10 +89,6 @@ def test_every_mode_conforms(mode):
         return BraxEnv("fuse", autoreset=mode, episode_length=4, action_bounds=(-1, 0), **kwargs)
 
     testing.check_env(make, 10, [*checks, *testing.OPTION_CHECKS])
-
-
-def test_seeds_hold_across_processes():
-    testing.check_seeds_across_processes(lambda **kwargs: BraxWrapper(Fuse(), **kwargs), 10)
 
 
 def test_matches_brax_frame_by_frame():
@@ -118,7 +116,7 @@ def test_action_bounds():
 
     assert bounds(pendulum(num_envs=2)) == ([[-3], [-3]], [[3], [3]])
     assert bounds(pendulum(action_bounds=(-1, [2]))) == ([-1], [2])
-    assert bounds(BraxEnv("fast")) == ([-1], [1])
+    assert bounds(BraxEnv("fast", backend="spring")) == ([-1], [1])
 
 
 @pytest.mark.parametrize("num_envs", [None, 1])
@@ -341,7 +339,7 @@ def test_a_forked_copy_is_refused(monkeypatch):
         ({"discount": 1.5}, "from 0 to 1"),
         ({"episode_length": 0}, "episode_length must be at least 1"),
         ({"num_envs": 0}, "num_envs must be at least 1"),
-        ({"num_workers": 2}, "no workers"),
+        ({"num_workers": 2, "num_envs": 4}, "no workers"),
         ({"num_envs": 10**7}, "at most 1,048,576"),
         ({"batch_size": [4], "num_envs": 2}, "Pass only one"),
         ({"batch_size": [2048, 2048]}, "at most 1,048,576"),
@@ -363,7 +361,7 @@ def test_bad_arguments(arguments, message):
         BraxEnv(**{"name": "fuse", **arguments})
 
 
-@pytest.mark.parametrize("unused", [{"backend": "spring"}, {"worker_timeout": 3}, {"sed": 0}])
+@pytest.mark.parametrize("unused", [{"worker_timeout": 3}, {"sed": 0}])
 def test_arguments_that_brax_would_drop_are_refused(unused):
     with pytest.raises(TypeError, match=f"no use for {next(iter(unused))!r}"):
         BraxEnv("fast", **unused)
@@ -387,6 +385,19 @@ def test_takes_the_arguments_of_torchrls_wrapper():
     assert BraxWrapper(envs.create("fuse", batch_size=2), batch_size=[]).batch_size == ()
     with pytest.raises(TypeError, match="one name"):
         BraxEnv("fuse", env_name="fast")
+
+
+def test_workers_are_a_first_side_of_the_batch():
+    testing.assert_same(fuse(num_envs=None, num_workers=2).reset(), fuse().reset())
+    assert fuse(num_envs=None, num_workers=2, batch_size=[3]).batch_size == (2, 3)
+
+
+def test_steps_from_two_threads_take_turns():
+    env = fuse()
+    env.reset()
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        seen = sorted(threads.map(lambda _: ages(act(env, 0, 0))[0], range(100)))
+    assert seen == list(range(1, 101))
 
 
 def test_caches_are_cleared_only_if_asked(monkeypatch):
@@ -466,7 +477,7 @@ def test_without_the_extra(monkeypatch):
 
 def test_render_without_opengl(monkeypatch):
     monkeypatch.delattr("mujoco.GLContext", raising=False)
-    env = pendulum()
+    env = pendulum(num_envs=2)
     env.reset()
     with pytest.raises(RuntimeError, match="MUJOCO_GL=egl"):
         env.render()

@@ -15,18 +15,27 @@ _MOST_FRAME_SKIP = 10_000
 _TORCHRL_CLEARING_PERIOD = 20
 
 
-def batch_shape(num_envs: int | None, batch_size: Sequence[int] | None) -> torch.Size:
-    """Returns the shape that either gives. If both are given, they must agree."""
-    shape = base.batch_shape(num_envs, None)
-    if batch_size is None:
-        return shape
-    if not isinstance(batch_size, Iterable):
-        raise ValueError(f"batch_size must be a shape, such as [8], got {batch_size!r}.")
-    sides = [_checks.integer("Each side of batch_size", side, minimum=1) for side in batch_size]
-    _checks.integer("The rows of batch_size", math.prod(sides), minimum=1, maximum=base.MOST_ENVS)
-    if shape and sides != list(shape):
-        raise ValueError(f"batch_size={sides} and num_envs={num_envs} differ. Pass only one.")
-    return torch.Size(sides)
+def batch_shape(
+    num_envs: int | None, batch_size: Sequence[int] | None, num_workers: int | None
+) -> torch.Size:
+    """Returns the shape that `num_envs` or `batch_size` gives; if both do, they must agree.
+
+    Several workers add a first side, as in TorchRL's wrapper, and are rows like any others.
+    """
+    shape = list(base.batch_shape(num_envs, None))
+    if batch_size is not None:
+        if not isinstance(batch_size, Iterable):
+            raise ValueError(f"batch_size must be a shape, such as [8], got {batch_size!r}.")
+        sides = [_checks.integer("Each side of batch_size", side, minimum=1) for side in batch_size]
+        if shape and sides != shape:
+            raise ValueError(f"batch_size={sides} and num_envs={num_envs} differ. Pass only one.")
+        shape = sides
+    if num_workers is not None and _checks.integer("num_workers", num_workers, minimum=0) > 1:
+        if num_envs is not None:
+            raise ValueError("Brax runs its batch in JAX, with no workers. Pass num_envs alone.")
+        shape.insert(0, num_workers)
+    _checks.integer("The number of rows", math.prod(shape), minimum=1, maximum=base.MOST_ENVS)
+    return torch.Size(shape)
 
 
 def frame_skip(value: object) -> int:
@@ -55,10 +64,8 @@ def clearing_period(value: object) -> int:
     return _checks.integer("cache_clear_frequency", value, minimum=0)
 
 
-def check_unsupported(num_workers: object, from_pixels: object, pixels_only: object) -> None:
+def check_no_pixels(from_pixels: object, pixels_only: object) -> None:
     """Lets these arguments of TorchRL's wrapper pass only if they ask for nothing."""
-    if num_workers is not None and _checks.integer("num_workers", num_workers, minimum=0) > 1:
-        raise ValueError("Brax runs its batch in JAX, with no workers. Pass num_envs alone.")
     for name, value in (("from_pixels", from_pixels), ("pixels_only", pixels_only)):
         if _checks.flag(name, value):
             raise ValueError(f"{name}=True is not supported. For pictures, call env.render().")

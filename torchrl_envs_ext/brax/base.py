@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,7 +69,7 @@ class BraxBase(SeededEnv):
         from_pixels: bool = False,
         pixels_only: bool = False,
     ) -> None:
-        arguments.check_unsupported(num_workers, from_pixels, pixels_only)
+        arguments.check_no_pixels(from_pixels, pixels_only)
         # Either value holds, since no action is discrete.
         _checks.flag("categorical_action_encoding", categorical_action_encoding)
         truncate = _checks.flag("truncate", truncate)
@@ -77,7 +79,7 @@ class BraxBase(SeededEnv):
         if seed is not None:
             seed = _checks.integer("seed", seed, minimum=0)
         check_float_dtype(float_dtype)
-        shape = arguments.batch_shape(num_envs, batch_size)
+        shape = arguments.batch_shape(num_envs, batch_size, num_workers)
         frame_skip = arguments.frame_skip(frame_skip)
         mode = _checks.one_of("autoreset mode", autoreset, _MODES)
         rules = arguments.time_limit(episode_length, max_steps), arguments.discount(discount)
@@ -92,7 +94,7 @@ class BraxBase(SeededEnv):
         jax_device, shared = physics_device(device)
         self._batch = BraxBatch(programs, shape.numel(), seed, mode, rules, jax_device)
         self._graph: Graph | None = Graph(self._batch, shape) if requires_grad else None
-        self._mode, self._rules = mode, rules
+        self._mode, self._rules, self._lock = mode, rules, threading.RLock()
         self._truncate, self._float_dtype = truncate, float_dtype
         low, high = library.action_range(programs.env, action_bounds)
         self._action = Field(low.shape, programs.float_dtype, low, high)
@@ -160,49 +162,58 @@ class BraxBase(SeededEnv):
         self._reset_outputs = JaxToTorch(programs, specs, self.batch_size)
         self._step_outputs = JaxToTorch(programs, specs | paid, self.batch_size)
 
-    def _ready(self, doing: str) -> None:
-        self._require_open(doing)
+    @contextlib.contextmanager
+    def _turn(self, doing: str, *, in_episode: bool = False) -> Iterator[None]:
+        """Checks that the env can be used, and makes other threads wait until it has been."""
         if self._batch.pid != os.getpid():
             raise RuntimeError(
                 f"Cannot {doing} in a forked process, where JAX would hang. Batch with "
                 "num_envs, or start processes with the 'spawn' method."
             )
+        with self._lock:
+            self._require_open(doing)
+            if in_episode and not self._batch.started.all():
+                raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
+            yield
 
     def _reset(
         self, tensordict: TensorDictBase | None = None, *, seed: int | None = None, **options: Any
     ) -> TensorDict:
-        self._ready("reset")
         options.pop("set_state", None)
         if options:
             raise TypeError(f"A Brax env's reset takes only seed, got {', '.join(options)}.")
         mask = self._mask(tensordict, "_reset")
-        if seed is not None:
-            self._reseed_rows(seed, self._rows(mask))
-        if not self._graph or mask is None:
-            return self._show(self._batch.reset(mask))
-        held = self._batch.held(mask)
-        data = self._show(self._batch.reset(mask))
-        self._graph.keep_history(data, held)
-        return data
+        with self._turn("reset"):
+            if seed is not None:
+                self._reseed_rows(seed, self._rows(mask))
+            if not self._graph or mask is None:
+                return self._show(self._batch.reset(mask))
+            held = self._batch.held(mask)
+            data = self._show(self._batch.reset(mask))
+            self._graph.keep_history(data, held)
+            return data
 
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
-        self._ready("step")
+        with self._turn("step"):
+            data = self._advance(tensordict)
+            self._steps += 1
+            if self._clear_every and self._steps % self._clear_every == 0:
+                self.clear_cache()
+            return data
+
+    def _advance(self, tensordict: TensorDictBase) -> TensorDict:
         mask = self._mask(tensordict, "_step")
         if mask is None:
             mask = np.ones(self._batch.size, np.bool_)
         moving, graph = self._batch.moving(mask), self._graph
         actions = self._actions.read(tensordict, moving)
-        if graph:
-            before = graph.read(tensordict, moving)
-            packed, transition = self._batch.step(actions, mask)
-            action = tensordict.get("action")
-            data = self._emit(self._step_outputs, *graph.link(before, action, transition, packed))
-            graph.remember(data if self._idles else None)
-        else:
-            data = self._emit(self._step_outputs, self._batch.step(actions, mask)[0])
-        self._steps += 1
-        if self._clear_every and self._steps % self._clear_every == 0:
-            self.clear_cache()
+        if not graph:
+            return self._emit(self._step_outputs, self._batch.step(actions, mask)[0])
+        before = graph.read(tensordict, moving)
+        packed, transition = self._batch.step(actions, mask)
+        action = tensordict.get("action")
+        data = self._emit(self._step_outputs, *graph.link(before, action, transition, packed))
+        graph.remember(data if self._idles else None)
         return data
 
     def _show(self, packed: Packed) -> TensorDict:
@@ -216,15 +227,10 @@ class BraxBase(SeededEnv):
             data.set("terminated", data.get("done").clone())
         return data
 
-    def _require_episode(self, doing: str) -> None:
-        self._ready(doing)
-        if not self._batch.started.all():
-            raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
-
     def observe(self) -> TensorDict:
         """Returns the current observations and flags again, in the form of `reset`."""
-        self._require_episode("observe")
-        return self._show(self._batch.observe())
+        with self._turn("observe", in_episode=True):
+            return self._show(self._batch.observe())
 
     def _identity(self) -> dict[str, Any]:
         from torchrl_envs_ext.brax.snapshot import layout_digest
@@ -244,9 +250,8 @@ class BraxBase(SeededEnv):
         if module_options.get("destination") is not None:
             # A module that holds this env is saving its weights, and would not load a game.
             return super().state_dict(**module_options)
-        self._ready("save the state")
-        places, physics = self._batch.save()
-        seeded = self._batch.seeded
+        with self._turn("save the state"):
+            (places, physics), seeded = self._batch.save(), self._batch.seeded
         return state_format.seal(places, "physics", physics, self._identity(), {}, seeded)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
@@ -260,11 +265,11 @@ class BraxBase(SeededEnv):
         """
         if state_format.is_blank(state_dict):
             return
-        self._ready("load a state")
-        self._batch.restore(*state_format.unseal(state_dict, "physics", self._identity()))
-        self._note_seeding(bool(state_dict["seeded"]))
-        if self._graph:
-            self._graph.remember(None)
+        with self._turn("load a state"):
+            self._batch.restore(*state_format.unseal(state_dict, "physics", self._identity()))
+            self._note_seeding(bool(state_dict["seeded"]))
+            if self._graph:
+                self._graph.remember(None)
 
     def clear_cache(self) -> None:
         """Empties JAX's caches, as TorchRL's wrapper does. The next step compiles again."""
@@ -277,10 +282,9 @@ class BraxBase(SeededEnv):
         """Brax's current `State`, as JAX arrays with the env's batch size."""
         import jax
 
-        self._require_episode("read the state")
-        return jax.tree.map(
-            lambda x: x.reshape((*self.batch_size, *x.shape[1:])), self._batch.rows.state
-        )
+        with self._turn("read the state", in_episode=True):
+            state = self._batch.rows.state
+        return jax.tree.map(lambda x: x.reshape((*self.batch_size, *x.shape[1:])), state)
 
     def render(
         self, height: int = 240, width: int = 320, camera: str | None = None
@@ -288,8 +292,8 @@ class BraxBase(SeededEnv):
         """Returns uint8 pictures of shape `(*batch_size, height, width, 3)`. Needs OpenGL."""
         from torchrl_envs_ext.brax.pictures import draw
 
-        self._require_episode("render")
-        state = self._batch.rows.state.pipeline_state
+        with self._turn("render", in_episode=True):
+            state = self._batch.rows.state.pipeline_state
         pictures = draw(self._env, state, self._batch.size, height, width, camera)
         return torch.from_numpy(pictures).view(*self.batch_size, *pictures.shape[1:])
 

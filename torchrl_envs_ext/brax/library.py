@@ -56,7 +56,8 @@ def build(name: str, frame_skip: int, options: dict[str, Any]) -> Programs:
     if "backend" in options:
         _checks.one_of("backend", options["backend"], _BACKENDS)
     if kind.__module__ == _DROPS_UNKNOWN_ARGUMENTS:
-        known = inspect.getfullargspec(kind).args[1:]
+        # It has no physics, so it plays alike on every backend.
+        known = [*inspect.getfullargspec(kind).args[1:], "backend"]
         for key in sorted(options.keys() - known):
             raise TypeError(f"Brax's {name!r} has no use for {key!r}; it takes {', '.join(known)}.")
     try:
