@@ -1,10 +1,10 @@
 import functools
-import io
 import pickle
 
 import pytest
 import torch
 from paths import FIXTURES
+from resuming import assert_collector_goes_on, assert_go_on_alike, played, through_a_file
 from tensordict import TensorDict
 from torchrl.collectors import Collector
 from torchrl.envs import EnvCreator, RewardSum, TransformedEnv
@@ -12,9 +12,8 @@ from torchrl.envs import EnvCreator, RewardSum, TransformedEnv
 from torchrl_envs_ext import (
     BraxEnv,
     BraxWrapper,
-    collector_state_dict,
-    load_collector_state_dict,
 )
+from torchrl_envs_ext.cli.main import main
 from torchrl_envs_ext.testing import assert_same
 
 Tank = pytest.importorskip("brax_envs").Tank
@@ -23,31 +22,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Brax System")
 tank = functools.partial(
     BraxEnv, "tank", num_envs=2, episode_length=4, action_bounds=(0, 3), discount=0.99
 )
-
-
-def through_a_file(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    file.seek(0)
-    return torch.load(file, weights_only=True)
-
-
-def played(env, steps=6):
-    torch.manual_seed(0)
-    env.rollout(steps, break_when_any_done=False)
-    return env
-
-
-def assert_go_on_alike(first, second):
-    def go_on(env):
-        torch.manual_seed(1)
-        data = env.maybe_reset(env.observe())
-        return env.rollout(12, tensordict=data, auto_reset=False, break_when_any_done=False)
-
-    assert (first.seeds, first.episode_seed) == (second.seeds, second.episode_seed)
-    assert_same(first.observe(), second.observe())
-    assert_same(go_on(first), go_on(second))
-    assert_same(first.reset(), second.reset())
 
 
 @pytest.mark.parametrize("steps", [1, 4, 6])
@@ -122,15 +96,13 @@ def test_a_collector_goes_on_exactly():
         env = TransformedEnv(tank(seed=seed), RewardSum())
         return Collector(env, frames_per_batch=10, total_frames=30)
 
-    first = build(0)
-    batches = iter(first)
-    next(batches)
-    state = through_a_file(collector_state_dict(first))
-    expected = [data.clone() for data in batches]
-    second = build(1)
-    load_collector_state_dict(second, state)
-    for ours, theirs in zip(second, expected, strict=True):
-        assert_same(ours, theirs)
+    assert_collector_goes_on(build)
+
+
+def test_the_replay_command_says_what_a_state_is_for(tmp_path, capsys):
+    torch.save(played(tank()).state_dict(), tmp_path / "state.pt")
+    assert main(["replay", str(tmp_path / "state.pt")]) == 2
+    assert "env.load_state_dict(state)" in capsys.readouterr().err
 
 
 def test_opens_version_1():

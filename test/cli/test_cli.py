@@ -155,6 +155,11 @@ def test_scenarios_are_listed_and_played_by_their_names(run):
     assert "'territory__open_2'" in run("rollout", "territory__open_22", status=2)[1]
 
 
+def test_a_flag_of_the_video_without_one_is_pointed_out(run):
+    assert run("rollout", SMALL, "--steps=1")[1] == ""
+    assert "--scale has no effect" in run("rollout", SMALL, "--steps=1", "--scale=2")[1]
+
+
 def test_the_engine_can_be_chosen(run):
     assert "engine: lua" in run("rollout", SMALL, "--steps=3", "--engine=lua")[0]
     assert "True or False" in run("rollout", SMALL, "-o", "truncate=FALSE", status=2)[1]

@@ -23,10 +23,8 @@ small = functools.partial(CrafterEnv, area=16, seed=0)
 @pytest.mark.parametrize("check", [*testing.CHECKS, *testing.OPTION_CHECKS])
 def test_conforms(check):
     def make(**kwargs):
-        # Starting a worker costs a second, so only two checks do.
-        workers = int(check in (testing.check_partial_resets, testing.check_closing))
-        if "num_envs" in kwargs:
-            kwargs["num_workers"] = workers
+        if "num_envs" in kwargs:  # Starting a worker costs a second, so only one check does.
+            kwargs["num_workers"] = int(check is testing.check_closing)
         return CrafterEnv(area=20, length=12, frame_stack=2, goals="oracle", **kwargs)
 
     check(make, 30)
@@ -186,7 +184,10 @@ def test_workers_play_as_single_envs(closing):
     options = {"length": 6, "frame_stack": 2, "goals": lambda caption: caption.split(".")}
     batch = closing(small(num_envs=3, num_workers=2, **options))
     played = batch.rollout(15, break_when_any_done=False)
+    last = batch.observe()
     assert batch.render(32).shape == (3, 32, 32, 3)
+    testing.assert_same(last, batch.observe(), "The texts before and after a call to the workers")
+    assert all(last["caption"])
     for row, seed in enumerate(batch.seeds):
         env = closing(small(seed=seed, **options))
         data = env.reset()

@@ -8,7 +8,7 @@ import torch
 from crafter import constants, objects
 from crafter_scenes import act, face
 
-from torchrl_envs_ext import CrafterEnv, testing
+from torchrl_envs_ext import CrafterEnv
 from torchrl_envs_ext.crafter import captions, goals, tokens
 
 small = functools.partial(CrafterEnv, area=16, seed=0)
@@ -200,14 +200,6 @@ def test_rows_keep_their_own_goals(closing):
         assert data["reward"].flatten().tolist() == expected
         data = env.reset(data.exclude("reward").set("_reset", torch.tensor([[True], [False]])))
         assert list(data["goals"]) == ["collect wood", ""]
-
-
-def test_text_outlasts_calls_to_a_worker(closing):
-    env = closing(small(goals="oracle", num_envs=2, num_workers=1))
-    data = env.reset()
-    env.render()
-    testing.assert_same(data, env.observe())
-    assert all(data["caption"])
 
 
 @pytest.mark.parametrize(("threshold", "paid"), [(0.5, 2), (0.51, 0)])

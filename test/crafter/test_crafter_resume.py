@@ -1,46 +1,21 @@
 import functools
-import io
 
 import crafter
 import pytest
 import torch
 from crafter_scenes import act, always, face
 from paths import FIXTURES
+from resuming import assert_collector_goes_on, assert_go_on_alike, played, through_a_file
 from torchrl.collectors import Collector
 
 from torchrl_envs_ext import (
     CrafterEnv,
     CrafterRecorder,
     CrafterWrapper,
-    collector_state_dict,
-    load_collector_state_dict,
 )
 from torchrl_envs_ext.testing import assert_same
 
 small = functools.partial(CrafterEnv, area=16)
-
-
-def through_a_file(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    file.seek(0)
-    return torch.load(file, weights_only=True)
-
-
-def played(env, steps=9):
-    torch.manual_seed(0)
-    env.rollout(steps, break_when_any_done=False)
-    return env
-
-
-def assert_go_on_alike(first, second):
-    def go_on(env):
-        torch.manual_seed(1)
-        data = env.maybe_reset(env.observe())
-        return env.rollout(10, tensordict=data, auto_reset=False, break_when_any_done=False)
-
-    assert_same(first.observe(), second.observe())
-    assert_same(go_on(first), go_on(second))
 
 
 def moves(before, after):
@@ -127,12 +102,4 @@ def test_a_collector_goes_on_exactly(closing, batch):
         env = closing(small(seed=seed, length=5, goals="oracle", **batch))
         return Collector(env, frames_per_batch=6, total_frames=18)
 
-    first = build(0)
-    batches = iter(first)
-    next(batches)
-    state = through_a_file(collector_state_dict(first))
-    expected = [data.clone() for data in batches]
-    second = build(1)
-    load_collector_state_dict(second, state)
-    for ours, theirs in zip(second, expected, strict=True):
-        assert_same(ours, theirs)
+    assert_collector_goes_on(build)

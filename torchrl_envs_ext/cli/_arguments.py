@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import argparse
 import ast
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+_VIDEO_DEFAULTS = {"fps": 10, "scale": 1, "player": None}
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -74,8 +78,21 @@ def add_video_arguments(parser: argparse.ArgumentParser, video_help: str) -> Non
     """Adds --video, --fps and --scale."""
     count = at_least(1)
     parser.add_argument("--video", metavar="FILE", help=f"{video_help}, as .gif or .mp4")
-    parser.add_argument("--fps", type=count, default=10, help="of the video (default: 10)")
-    parser.add_argument("--scale", type=count, default=1, help="enlarge the video (default: 1)")
+    parser.add_argument("--fps", type=count, help="of the video (default: %(default)s)")
+    parser.add_argument("--scale", type=count, help="enlarge the video (default: %(default)s)")
+    parser.set_defaults(**_VIDEO_DEFAULTS)
+
+
+def video_path(args: argparse.Namespace) -> Path | None:
+    """Returns the file to film to, if there is one, and it can be written."""
+    from torchrl_envs_ext.video import check_video_path
+
+    if args.video is not None:
+        return check_video_path(args.video)
+    for name, default in _VIDEO_DEFAULTS.items():
+        if getattr(args, name) != default:
+            print(f"torchrl-envs: --{name} has no effect without --video.", file=sys.stderr)
+    return None
 
 
 def env_options(args: argparse.Namespace) -> dict[str, Any]:

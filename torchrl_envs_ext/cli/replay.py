@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
 
     from torchrl_envs_ext import video
 
-    path = None if args.video is None else video.check_video_path(args.video)
+    path = _arguments.video_path(args)
     state = _read_state(args.file)
     name, env = _build(state, args.engine or "auto")
     with contextlib.closing(env):
@@ -91,6 +91,11 @@ def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
     from torchrl_envs_ext.core import state_format
 
     state_format.check_version(state, "the state_dict() of an env", state_format.VERSION)
+    if "physics" in state:
+        raise ValueError(
+            "A Brax state holds one moment, and no steps to play again. Build its env in Python, "
+            "and call env.load_state_dict(state) to go on from there."
+        )
     recipe, identity = state.get("recipe"), state.get("identity")
     if not (isinstance(recipe, Mapping) and isinstance(identity, Mapping)):
         raise ValueError("The state is damaged: it does not say which env it comes from.")

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from torchrl_envs_ext import video
 
     game = simulators.find(args.name)
-    path = None if args.video is None else video.check_video_path(args.video)
+    path = _arguments.video_path(args)
     options = {"seed": secrets.randbelow(2**31), **_arguments.env_options(args)}
 
     import torch
