@@ -1,6 +1,8 @@
 import collections
+import concurrent.futures
 import copy
 import itertools
+import time
 
 import pytest
 from driving_envs import CONTROLS, OldStyle
@@ -65,6 +67,30 @@ def test_order_visits_each_once_then_wraps_and_a_seed_restarts_it():
     assert raw.resets == [episode.params for episode in [*GRID, *GRID[:2]]]
     env.set_seed(5)
     assert draw(env, 1) == [GRID[0]]
+
+
+def test_an_episode_without_parameters_gets_no_other_episodes():
+    raw, suite = OldStyle(), BenchmarkSuite("two", [{"length": 1}, {}])
+    env = BenchmarkEnvWrapper(raw, suite, action_space=CONTROLS)
+    assert [episode.steps for episode in env.evaluate(env.rand_action).episodes] == [1, 3]
+    assert raw.resets[-1] == {}
+
+
+def test_steps_from_two_threads_take_turns():
+    class Slow(OldStyle):
+        def step(self, control):
+            time.sleep(0.001)
+            return super().step(control)
+
+    env = wrap(BenchmarkSuite("long", [{"length": 99}]), kind=Slow)
+    data = env.rand_action(env.reset())
+
+    def play(turn):
+        after = env.step(data.clone())["next"] if turn % 2 else env.reset()
+        return after["tick"].item() == 0
+
+    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(play, range(60))) == [True, False] * 30
 
 
 def test_random_follows_the_seed_and_covers_the_suite():

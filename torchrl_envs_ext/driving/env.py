@@ -11,7 +11,7 @@ from typing import Any
 
 from tensordict import TensorDict, TensorDictBase
 
-from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
 from torchrl_envs_ext.driving.outcomes import NO_OUTCOME, OTHER, TIMEOUT
 from torchrl_envs_ext.driving.replay import Replay
 from torchrl_envs_ext.driving.simulator import OUTCOME, DrivingSimulator, build
@@ -49,6 +49,7 @@ class DrivingEnv(SimulatorEnv):
         self._warn_if_unrepeatable()
         super()._restart_streams(seed, static)
 
+    @one_at_a_time
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         after = self._drive(tensordict)
         self._save_replays(self._ended)

@@ -16,6 +16,7 @@ from torchrl.envs import EnvBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.base import SeededEnv
+from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.driving.benchmark.catalogue import CARLA_VERSION
 from torchrl_envs_ext.driving.benchmark.report import BenchmarkReport, EpisodeResult
 from torchrl_envs_ext.driving.benchmark.suite import BenchmarkEpisode, BenchmarkSuite
@@ -48,7 +49,7 @@ class _Evaluation:
     replay_errors: list[OSError] = dataclasses.field(default_factory=list)
 
 
-def _as_driving_env(env: Any, first: BenchmarkEpisode, kwargs: dict[str, Any]) -> DrivingEnv:
+def _as_driving_env(env: Any, suite: BenchmarkSuite, kwargs: dict[str, Any]) -> DrivingEnv:
     if isinstance(env, DrivingEnv):
         if unknown := sorted(kwargs.keys() - {"seed"}):
             raise ValueError(f"Pass {unknown} to the {type(env).__name__} that is wrapped.")
@@ -61,7 +62,9 @@ def _as_driving_env(env: Any, first: BenchmarkEpisode, kwargs: dict[str, Any]) -
         )
     if engine.is_procedural(env):
         return MetaDriveWrapper(env, **{"time_limit": 1000, **kwargs})
-    return DriveEnvWrapper(env, **{"reset_params": first.params, **kwargs})
+    # They serve the reset that shows the shapes, but would also fill in for an episode without any.
+    trial = suite[0].params if all(episode.params for episode in suite) else None
+    return DriveEnvWrapper(env, **{"reset_params": trial, **kwargs})
 
 
 class BenchmarkEnvWrapper(SeededEnv):
@@ -100,7 +103,7 @@ class BenchmarkEnvWrapper(SeededEnv):
         )
         if not suite:
             raise ValueError("The suite has no episodes.")
-        inner = _as_driving_env(env, suite[0], kwargs)
+        inner = _as_driving_env(env, suite, kwargs)
         if type(self) is BenchmarkEnvWrapper:  # A copy must not read the pose files again.
             kept = {name: self._arguments[1][name] for name in kwargs}
             self.__dict__["_arguments"] = (env, suite, mode), kept
@@ -145,6 +148,7 @@ class BenchmarkEnvWrapper(SeededEnv):
         generator = np.random.default_rng(self._batch.upcoming[row].seed)
         return self.suite[int(generator.integers(len(self.suite)))]
 
+    @one_at_a_time
     def _reset(
         self, tensordict: TensorDictBase | None = None, *, seed: int | None = None, **options: Any
     ) -> TensorDict:
@@ -165,6 +169,7 @@ class BenchmarkEnvWrapper(SeededEnv):
             self._turn += 1
         return inner._emit(inner._reset_outputs)
 
+    @one_at_a_time
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         inner = self._inner
         after = inner._drive(tensordict)
