@@ -89,7 +89,10 @@ def test_dm_control_conforms(check):
     check(functools.partial(DMEnv, factory, num_workers=0), 25)
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(
+    "check",
+    [*IN_PROCESS, pytest.param(testing.check_seeds_across_processes, marks=pytest.mark.sweep)],
+)
 def test_bsuite_conforms(check):
     check(functools.partial(DMEnv, catch.Catch, num_workers=0), 25)
 

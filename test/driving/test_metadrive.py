@@ -49,24 +49,36 @@ def outcome(rollout):
     return DRIVING_OUTCOMES[rollout["next", "outcome"][-1]]
 
 
-def test_conforms():
-    def make(**kwargs):  # Workers take seconds to start, so only the batches have them.
-        if "num_envs" in kwargs:
-            return MetaDriveEnv(map="S", num_scenarios=4, time_limit=4, **kwargs)
-        config = {"map": "S", "num_scenarios": 4, "log_level": logging.ERROR}
-        return MetaDriveWrapper(metadrive.MetaDriveEnv(config), time_limit=4, **kwargs)
-
-    # The sweep runs these too; a worker's episode is compared with this process's below.
-    slow = testing.check_seeds_across_processes, testing.check_no_aliasing, testing.check_closing
-    testing.check_env(make, 10, [check for check in testing.CHECKS if check not in slow])
-    testing.check_partial_steps(make)
+@pytest.fixture
+def no_worker(monkeypatch):
+    """Has a `MetaDriveEnv` play in this process, since a worker takes seconds to start."""
+    monkeypatch.setattr(MetaDriveEnv, "_plan_workers", lambda self, envs, workers: (envs, 0))
 
 
-def test_frame_skip_and_copies():  # Two envs at once need workers.
-    def make(**kwargs):
-        return MetaDriveEnv(map="S", num_scenarios=4, time_limit=5, **kwargs)
+def test_conforms(monkeypatch):
+    def make(seed, num_envs=None):  # The checks share one batch, for its workers' sake.
+        if num_envs is None:
+            return MetaDriveWrapper(raw(), time_limit=4, seed=seed)
+        batch.set_seed(seed)
+        return batch
 
-    testing.check_env(make, 6, [testing.check_frame_skip, testing.check_copies])
+    # The sweep runs the first too; a worker's episode is compared with this process's below.
+    apart = testing.check_seeds_across_processes, testing.check_closing
+    checks = [check for check in testing.CHECKS if check not in apart]
+    batch = MetaDriveEnv(map="S", num_scenarios=4, time_limit=4, num_envs=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(MetaDriveEnv, "close", lambda self, **_: None)
+        testing.check_env(make, 10, [*checks, testing.check_partial_steps])
+    testing.check_closing(make)
+
+
+def test_frame_skip():
+    def make(**kwargs):  # Of two envs at once, one needs a worker.
+        if "frame_skip" in kwargs:
+            return MetaDriveEnv(map="S", num_scenarios=4, time_limit=5, **kwargs)
+        return MetaDriveWrapper(raw(), time_limit=5, **kwargs)
+
+    testing.check_frame_skip(make, 6)
 
 
 @pytest.mark.sweep
@@ -115,16 +127,17 @@ def test_envs_live_together_from_any_thread_and_match_raw_metadrive(closing):
     assert evaluation.render(64).shape == (64, 64, 3)
 
 
-def test_alfs_settings_match_raw_metadrive(closing):
+def test_alfs_settings_match_raw_metadrive_in_a_copy(closing, no_worker):
     options = {"map": "S", "traffic_density": 0, "num_scenarios": 6, "random_lane_num": True}
-    env = closing(MetaDriveEnv(out_of_road_penalty=7, **options))
-    lanes = set()
+    expected, lanes = [], set()
     with contextlib.closing(raw(**options)) as stock, engine.no_download(stock):
         for scenario in (0, 1, 2, 3, 0):
-            observation = stock.reset(seed=scenario)[0]
-            assert np.array_equal(env.reset(scenario=scenario)["observation"], observation)
+            expected.append((scenario, stock.reset(seed=scenario)[0].copy()))
             lanes.add(stock.current_map.config["lane_num"])
     assert lanes == {2, 3}
+    env = closing(pickle.loads(pickle.dumps(MetaDriveEnv(out_of_road_penalty=7, **options))))
+    for scenario, observation in expected:
+        assert np.array_equal(env.reset(scenario=scenario)["observation"], observation)
     data = env.rollout(200, hold(-0.3, 0.5))
     assert outcome(data) == "off_road" and data["next", "reward"][-1] == -7
 
@@ -310,7 +323,6 @@ def test_birdeye_and_render_show_the_scene(closing):
     testing.assert_same(data.select("birdeye"), env.observe().select("birdeye"))
 
 
-@pytest.mark.oldest
 def test_the_generic_wrapper_takes_raw_metadrive(closing):
     env = closing(DriveEnvWrapper(raw(discrete_action=True, start_seed=9, horizon=3), seed=1))
     data = env.rollout(9)
@@ -318,7 +330,6 @@ def test_the_generic_wrapper_takes_raw_metadrive(closing):
     assert env.render().shape == (400, 400, 3)
 
 
-@pytest.mark.oldest
 def test_a_suite_on_raw_metadrive_with_replays(closing, tmp_path):
     suite = BenchmarkSuite.load("MetaDriveRoundabout-v0")[2:4]
     env = closing(BenchmarkEnvWrapper(raw(), suite, time_limit=3, replay_dir=tmp_path, seed=0))
@@ -328,7 +339,7 @@ def test_a_suite_on_raw_metadrive_with_replays(closing, tmp_path):
         assert video.size == (400, 400)
 
 
-def test_the_command_prints_the_report(capsys):
+def test_the_command_prints_the_report(capsys, no_worker):
     assert main(["drive", "MetaDriveStraight-v0", "--episodes", "1"]) == 0
     header, _, row = (
         line.replace("|", "").split() for line in capsys.readouterr().out.splitlines()

@@ -79,7 +79,6 @@ def assert_recovers(env):
     assert_same(play(env, env.reset(seed=1), 3), play(healthy, healthy.reset(seed=1), 3))
 
 
-@pytest.mark.oldest
 def test_an_exception_brings_its_row_and_traceback(make):
     env = make()
     pids = env.worker_pids
@@ -143,7 +142,6 @@ def test_a_partial_reset_does_not_hide_a_lost_neighbour(make):
         env.step(act(env, 0, 0, 0, 0))
 
 
-@pytest.mark.oldest
 @pytest.mark.parametrize(
     ("fault", "lost", "options"),
     [
