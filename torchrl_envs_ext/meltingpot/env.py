@@ -175,7 +175,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
     def _state_identity(self) -> dict[str, Any]:
         blueprint = self._blueprint
         settings = blueprint.settings(0)
-        game = f"{settings.text}{[sorted(action.items()) for action in blueprint.action_set]}"
+        game = f"{settings.stock_text}{[sorted(action.items()) for action in blueprint.action_set]}"
         return {
             "substrate": blueprint.name,
             "roles": list(blueprint.roles),

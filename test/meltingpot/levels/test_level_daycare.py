@@ -1,5 +1,6 @@
 """Daycare on the native engine, against the Lua."""
 
+import playing
 import pytest
 from both_engines import arguments, compare, edited
 from edited_games import pictures_only, variant, with_control
@@ -118,13 +119,14 @@ def test_a_crowded_orchard(roles, topology, frames):
     assert compare(config, frames, roles=roles).keys() >= {*EVENTS, "player_respawned"}
 
 
-def test_without_a_parent_a_child_lives_until_it_is_due_back():
+def test_without_a_parent_a_child_that_starves_stays_away():
     meal = [(NOOP,), (GRASP,), (EAT,), (NOOP,), (NOOP,)]
     regrowth = arguments(FruitType={"framesTillAppleRespawn": 1})
     config = game("b\n1", SURE_HANDS, hunger(6, 2), regrowth)
-    seen = play(config, meal * 3 + [(NOOP,)] * 7, roles=["child"])
-    assert seen["player_hunger_reset"] == 3
-    assert seen["player_wait"] == seen["LuaError"] == 1
+    with pytest.warns(UserWarning, match="stays away"):
+        seen = play(config, meal * 3 + [(NOOP,)] * 20, roles=["child"])
+    assert (seen["player_hunger_reset"], seen["player_wait"]) == (3, 1)
+    assert seen["player_respawned"] == seen["LuaError"] == 0
 
 
 @pytest.mark.parametrize("observations", ["tiles", "rgb"])
@@ -134,16 +136,17 @@ def test_other_roles_are_played(roles, observations):
         assert len(env.rollout(5)) == 5
 
 
-def test_children_without_a_parent_are_refused():
-    with pytest.raises(ValueError, match='needs a "parent"'):
-        MeltingpotEnv("daycare", roles=["child", "child"])
+@pytest.mark.filterwarnings("ignore:No player of this daycare")
+def test_children_without_a_parent_play_as_stock_until_it_fails():
+    seen = playing.compare("daycare", 0, [290], tiles=False, roles=["child", "child"])
+    assert seen["player_wait"] == 2
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("roles", [["child", "child"], ["parent"], ["parent", "child"] * 4])
 def test_the_stock_map_with_other_roles(roles):
     seen = compare(edited("daycare"), 320, roles=roles, observations="rgb", style="biased")
-    assert seen["LuaError"] == ("parent" not in roles)
+    assert not seen["LuaError"]
 
 
 @pytest.mark.sweep

@@ -8,6 +8,7 @@ import dataclasses
 import numbers
 import random
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.stock import checked, maps, source
+from torchrl_envs_ext.meltingpot.stock import checked, daycare, maps, source
 
 _GLOBAL_GENERATORS = threading.RLock()
 _MOST_PLAYERS = 1000
@@ -40,6 +41,8 @@ class Settings:
     """The flattened settings, sorted by key, in the form that both engines read."""
     frame_limit: int | None
     mixer_seed: str | None
+    stock_text: str
+    """`text` before any mending, as saved states know the game."""
 
     def levels_folder(self) -> Path:
         """Returns the folder to which `level` is relative."""
@@ -95,11 +98,6 @@ class Blueprint:
         config = catalogue.get_config(substrate) if self.name is not None else substrate
         _check_config(config)
         self.roles = _checked_roles(config, roles)
-        if self.name == "daycare" and "parent" not in self.roles:
-            raise ValueError(
-                'daycare needs a "parent" in `roles`: a child that has starved comes back beside '
-                "one, and the level fails without."
-            )
         self.overrides = copy.deepcopy(_plain(prefab_overrides or {}))
         self.action_names = catalogue.action_names(config)
         self.action_set = [dict(action) for action in config.action_set]
@@ -182,21 +180,32 @@ class Blueprint:
         flat.pop("env_seed", None)
         mixer_seed = flat.pop("mixerSeed", None)
         limit = flat.get("maxEpisodeLengthFrames")
+        text = _joined(flat)
         built = Settings(
             level=str(Path(directory, name)),
             in_stock_root=bool(directory),
-            text="".join(f"{key}\x1f{flat[key]}\x1e" for key in sorted(flat)),
+            text=text,
             frame_limit=None if limit is None else int(float(limit)),
             mixer_seed=mixer_seed,
+            stock_text=text,
         )
-        # Lua of the user's own may make objects that are not on the map.
-        if (
-            self.overrides
-            and not self._last
-            and not checked.difference(source.root(), built.script())
-        ):
+        # Lua of the user's own may make objects that are not on the map, or need no parent.
+        if self.overrides and not self._last and _has_stock_rules(built):
             _check_placed(self.overrides, maps.placed_prefabs(flat))
+        mended = daycare.without_returns(flat) if name == "daycare" else {}
+        if mended and _has_stock_rules(built):
+            if not self._last:
+                warnings.warn(daycare.PARENTLESS, stacklevel=2)
+            return dataclasses.replace(built, text=_joined(flat | mended))
         return built
+
+
+def _has_stock_rules(settings: Settings) -> bool:
+    return not checked.difference(source.root(), settings.script())
+
+
+def _joined(flat: Mapping[str, str]) -> str:
+    return "".join(f"{key}\x1f{flat[key]}\x1e" for key in sorted(flat))
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
