@@ -2,6 +2,7 @@ import collections
 import concurrent.futures
 import copy
 import itertools
+import pickle
 import time
 
 import pytest
@@ -159,15 +160,34 @@ def test_an_ending_without_a_reason_is_counted_as_other():
     assert report.rates["silent"]["other"] == 1 and "other" in str(report)
 
 
+def ticks_seen(env):
+    seen = []
+    env.evaluate(lambda td: seen.append(td["tick"].item()) or env.rand_action(td))
+    return seen
+
+
 @pytest.mark.oldest
 def test_evaluate_plays_through_the_transforms_of_the_env_that_is_asked():
     base = wrap(GRID[:1])
     shifted = TransformedEnv(base, ObservationNorm(100.0, 1.0, in_keys=["tick"]))
     twice = TransformedEnv(shifted, ObservationNorm(0.0, 2.0, in_keys=["tick"]), auto_unwrap=False)
-    for env, expected in ((base, [0, 1, 2]), (shifted, [100, 101, 102]), (twice, [200, 202, 204])):
-        seen = []
-        env.evaluate(lambda td, seen=seen: seen.append(td["tick"].item()) or base.rand_action(td))
-        assert seen == expected
+    assert ticks_seen(shifted) == [100, 101, 102]
+    assert ticks_seen(base) == [0, 1, 2]
+    assert ticks_seen(twice) == [200, 202, 204]
+    for again in (copy.deepcopy(twice), pickle.loads(pickle.dumps(twice)), twice.to("cpu")):
+        assert ticks_seen(again) == [200, 202, 204]
+    assert len(base.report().episodes) == 4  # The copies have their own.
+    assert not hasattr(TransformedEnv(DriveEnv(OldStyle, action_space=CONTROLS)), "evaluate")
+
+
+def test_a_subclasss_own_evaluate_plays_through_transforms():
+    class Twice(BenchmarkEnvWrapper):
+        def evaluate(self, policy):
+            return [BenchmarkEnvWrapper.evaluate(self, policy) for _ in range(2)]
+
+    base = Twice(OldStyle(), GRID[:1], action_space=CONTROLS)
+    env = base.append_transform(ObservationNorm(100.0, 1.0, in_keys=["tick"]))
+    assert ticks_seen(env) == [100, 101, 102] * 2
 
 
 @pytest.mark.oldest

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 import tqdm
 from tensordict import TensorDict, TensorDictBase
-from torchrl.envs import EnvBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.base import SeededEnv
@@ -20,7 +19,7 @@ from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.driving.benchmark.catalogue import CARLA_VERSION
 from torchrl_envs_ext.driving.benchmark.report import BenchmarkReport, EpisodeResult
 from torchrl_envs_ext.driving.benchmark.suite import BenchmarkEpisode, BenchmarkSuite
-from torchrl_envs_ext.driving.benchmark.transforms import ThroughTransforms, untransformed
+from torchrl_envs_ext.driving.benchmark.transforms import EvaluatesThroughTransforms
 from torchrl_envs_ext.driving.env import DrivingEnv
 from torchrl_envs_ext.driving.gym.env import DriveEnvWrapper
 from torchrl_envs_ext.driving.metadrive import engine
@@ -67,7 +66,7 @@ def _as_driving_env(env: Any, suite: BenchmarkSuite, kwargs: dict[str, Any]) -> 
     return DriveEnvWrapper(env, **{"reset_params": trial, **kwargs})
 
 
-class BenchmarkEnvWrapper(SeededEnv):
+class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
     """Gives each reset the parameters of one of a suite's episodes, and notes the outcomes.
 
     Args:
@@ -218,7 +217,6 @@ class BenchmarkEnvWrapper(SeededEnv):
         """Returns every episode that has finished so far, in the order of finishing."""
         return BenchmarkReport(tuple(self._results))
 
-    @ThroughTransforms
     def evaluate(self, policy: Policy, *, progress: bool = False) -> BenchmarkReport:
         """Drives each of the suite's episodes once, in any mode, and reports on those.
 
@@ -232,9 +230,7 @@ class BenchmarkEnvWrapper(SeededEnv):
             OSError: A replay could not be saved. All episodes have still been driven,
                 and are in `report()`.
         """
-        return untransformed(self)._evaluate(self, policy, progress)
-
-    def _evaluate(self, env: EnvBase, policy: Policy, progress: bool) -> BenchmarkReport:
+        env = self if self._asking is None else self._asking
         hidden = None if _checks.flag("progress", progress) else True
         bar = tqdm.tqdm(total=len(self.suite), unit="episode", leave=False, disable=hidden)
         evaluation = _Evaluation()

@@ -1,39 +1,45 @@
-"""Lets an env's method play through the `TransformedEnv` on which it was called."""
+"""Tells a benchmark which `TransformedEnv` it is evaluated through.
+
+A `TransformedEnv` forwards unknown attributes to its base env, which cannot tell who is asking,
+and several may share one base. So each one around a benchmark gets an `evaluate` of its own, when
+torch registers its base env.
+"""
 
 from __future__ import annotations
 
-import inspect
-import types
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+import functools
+from typing import Any
 
+from torch.nn.modules.module import register_module_module_registration_hook
 from torchrl.envs import EnvBase, TransformedEnv
 
-Result = TypeVar("Result")
+
+class EvaluatesThroughTransforms:
+    """For an env with an `evaluate`."""
+
+    _asking: EnvBase | None = None
+    """The `TransformedEnv` whose `evaluate` is running."""
 
 
-class ThroughTransforms(Generic[Result]):
-    """Decorates a method, whose first argument is then the env that was asked for it.
-
-    A `TransformedEnv` forwards unknown attributes to its base env, and leaves no mark on it.
-    Several may share one base, so only the call stack tells which of them is asking.
-    """
-
-    def __init__(self, method: Callable[..., Result]) -> None:
-        self._method = method
-
-    def __get__(self, env: Any, owner: type | None = None) -> Callable[..., Result]:
-        if env is None:
-            return self._method
-        frame = inspect.currentframe()
-        while frame and (frame := frame.f_back) and frame.f_code.co_name == "__getattr__":
-            asking = frame.f_locals.get("self")
-            if isinstance(asking, TransformedEnv) and asking.base_env is env:
-                env = asking
-        return types.MethodType(self._method, env)
-
-
-def untransformed(env: EnvBase) -> Any:
+def _untransformed(env: Any) -> Any:
     while isinstance(env, TransformedEnv):
         env = env.base_env
     return env
+
+
+def _evaluate(env: TransformedEnv, *args: Any, **kwargs: Any) -> Any:
+    base = _untransformed(env)
+    vars(base)["_asking"] = env  # Plain assignment would make it a submodule.
+    try:
+        return base.evaluate(*args, **kwargs)
+    finally:
+        del vars(base)["_asking"]
+
+
+def _give_evaluate(parent: Any, name: str, child: Any) -> None:
+    wraps = isinstance(parent, TransformedEnv) and not hasattr(type(parent), "evaluate")
+    if wraps and isinstance(_untransformed(child), EvaluatesThroughTransforms):
+        vars(parent)["evaluate"] = functools.partial(_evaluate, parent)
+
+
+register_module_module_registration_hook(_give_evaluate)
