@@ -341,7 +341,6 @@ def test_missing_embeddings_extra(monkeypatch, tmp_path):
         ({"similarity": "embeddings"}, "needs goals"),
         ({"goals": "oracle", "similarity": "embedding"}, "Did you mean 'embeddings'"),
         ({"goals": "oracle", "embedding_model": "x"}, "needs similarity='embeddings'"),
-        ({"goals": "oracle", "threshold": 0.5}, "no effect on exact matches"),
         ({"captions": True, "max_seq_len": 10**9}, "at most 65,536"),
         ({"captions": True, "pay_attempts": True}, "pay_attempts needs goals"),
         ({"goals": "oracle", "pay_attempts": "no"}, "True or False"),
@@ -354,3 +353,8 @@ def test_missing_embeddings_extra(monkeypatch, tmp_path):
 def test_bad_arguments(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         small(**options)
+
+
+def test_a_threshold_for_exact_matches_warns():
+    with pytest.warns(UserWarning, match="no effect on exact matches"):
+        small(goals="oracle", threshold=0.5).close()

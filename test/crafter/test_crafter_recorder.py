@@ -184,13 +184,14 @@ def test_bad_settings_fail_before_any_episode(tmp_path):
     for options, message in [
         ({"video": "avi"}, "video format"),
         ({"episodes": "no"}, "True or False"),
-        ({"video_size": 64}, "no effect without video"),
         ({"video": "gif", "video_size": 10**5}, "at most 4,096"),
         ({"log_videos": True}, "needs a logger"),
         ({"logger": "wandb"}, "must be a TorchRL logger"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             CrafterRecorder(tmp_path, **options)
+    with pytest.warns(UserWarning, match="no effect without video"):
+        CrafterRecorder(tmp_path, video_size=64)
     with pytest.raises(ValueError, match="video_size must be at least 18"):
         small(recorder=CrafterRecorder(tmp_path, video="gif", video_size=8))
     (tmp_path / "file").touch()

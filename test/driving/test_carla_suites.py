@@ -202,6 +202,11 @@ def test_pose_files_of_one_carla_version(poses):
     (poses / "carla100/096/nocrash_Town01.txt").write_text("7 8\n")
     where = {"benchmark_dir": poses, "carla_version": "096"}
     assert BenchmarkSuite.load("NoCrashTown01-v1", **where)[0].params["start"] == 7
+    with pytest.warns(UserWarning, match=r"no effect on nocrash_Town02\.txt"):
+        assert BenchmarkSuite.load("NoCrashTown02-v1", **where)[0].params["start"] == 1
+    with pytest.warns(UserWarning, match="only to CARLA suites"):
+        assert len(BenchmarkSuite.load("MetaDrive", **where)) == 75
+    (poses / "nocrash_Town02.txt").unlink()
     with pytest.raises(FileNotFoundError, match=r"nocrash_Town02\.txt in .*096"):
         BenchmarkSuite.load("NoCrashTown02-v1", **where)
 

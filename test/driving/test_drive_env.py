@@ -285,11 +285,11 @@ def test_mistakes_are_named(tmp_path):
         old(num_envs=2)
     with pytest.raises(ValueError, match="Unknown replay_format"):
         old(replay_dir=tmp_path, replay_format="avi")
-    with pytest.raises(ValueError, match="no effect without replay_dir"):
+    with pytest.warns(UserWarning, match="no effect without replay_dir"):
         old(replay_format="mp4")
     with pytest.raises(ValueError, match="reset_params must be a dict"):
         old(reset_params="Town01")
-    with pytest.raises(ValueError, match="only Discrete and MultiBinary"):
+    with pytest.warns(UserWarning, match="only Discrete and MultiBinary"):
         DriveEnv(NewStyle, action_space=spaces.MultiDiscrete([2, 3]), categorical_actions=False)
     with pytest.raises(ValueError, match='render_mode="rgb_array"'):
         DriveEnvWrapper(NewStyle(), replay_dir=tmp_path).reset()

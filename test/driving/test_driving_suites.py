@@ -249,7 +249,6 @@ def test_a_suites_name_stays_text_in_the_table(name, cell):
         (lambda: GRID + BenchmarkSuite("grid", [{}]), "Two different suites"),
         (lambda: BenchmarkSuite("a", itertools.repeat({})), "at most 1,000,000 episodes"),
         (lambda: BenchmarkSuite.load(GRID, col_is_failure="no"), "must be True or False"),
-        (lambda: BenchmarkSuite.load("MetaDrive", benchmark_dir="."), "only to CARLA suites"),
         (lambda: wrap(GRID).evaluate(None, progress="no"), "must be True or False"),
         (lambda: wrap(GRID, "shuffle"), "Unknown mode"),
         (lambda: wrap(GRID[:0]), "no episodes"),

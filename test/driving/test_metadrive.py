@@ -368,9 +368,6 @@ def test_the_command_prints_the_report(capsys, no_worker):
         ({"decision_repeat": 10**9}, "at most 1,000"),
         ({"observation": "birdeye", "raster_size": 10**5}, "at most 4,096"),
         ({"num_envs": 10**4}, "at most 512"),
-        ({"raster_size": 64}, "no effect on observation='state'.*'birdeye'"),
-        ({"observation": "birdeye", "max_lanes": 9}, "no effect.*'vectorized'"),
-        ({"costs": (), "cost_weight": 1}, "no effect without costs"),
         ({"costs": {"shape": abs}}, "cannot hold a key named 'shape'"),
         ({"num_envs": 4, "num_workers": 2}, "one worker per env"),
     ],
@@ -378,6 +375,19 @@ def test_the_command_prints_the_report(capsys, no_worker):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         MetaDriveEnv(**options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"raster_size": 64}, "no effect on observation='state'.*'birdeye'"),
+        ({"observation": "birdeye", "max_lanes": 9}, "no effect.*'vectorized'"),
+        ({"costs": (), "cost_weight": 1}, "no effect without costs"),
+    ],
+)
+def test_a_setting_of_what_is_switched_off_warns(options, message):
+    with pytest.warns(UserWarning, match=message):
+        MetaDriveWrapper(raw(), **options).close()
 
 
 def test_mistakes_leave_the_env_usable(closing):

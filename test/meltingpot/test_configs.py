@@ -67,9 +67,9 @@ def test_an_observation_has_its_real_shape_whatever_was_declared():
         assert MeltingpotEnv(config).reset()["TALLY"].tolist() == [0] * 7
 
 
-def test_an_override_of_a_prefab_that_is_not_on_the_map_is_refused():
+def test_an_override_of_a_prefab_that_is_not_on_the_map_warns():
     overrides = {"apple": {"Edible": {"rewardForEating": 2.0}}}
-    with pytest.raises(ValueError, match="'apple', which is not on this map"):
+    with pytest.warns(UserWarning, match="'apple', which is not on this map"):
         MeltingpotEnv(edited(COMMONS, ascii_map="PPPPPPPQQ"), prefab_overrides=overrides)
 
 

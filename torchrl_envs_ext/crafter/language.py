@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -118,9 +119,10 @@ class Language:
         if not self.has_goals and self._pay_attempts:
             raise ValueError("pay_attempts needs goals to pay for. Pass task or goals.")
         if similarity == "exact" and threshold not in (_THRESHOLD, 1):
-            raise ValueError(
+            warnings.warn(
                 "threshold has no effect on exact matches. Pass goals, and "
-                "similarity='embeddings' or a function."
+                "similarity='embeddings' or a function.",
+                stacklevel=2,
             )
         self._tokenize = functools.lru_cache(1024)(
             lambda text: np.array(tokens.padded(tokenizer, text, length, pad_id))

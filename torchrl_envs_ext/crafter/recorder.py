@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ class CrafterRecorder:
         if self.log_videos and logger is None:
             raise ValueError("log_videos needs a logger. For files, pass video='gif' or 'mp4'.")
         if self.video_size != (_VIDEO_SIZE, _VIDEO_SIZE) and not (self.video or self.log_videos):
-            raise ValueError("video_size has no effect without video or log_videos.")
+            warnings.warn("video_size has no effect without video or log_videos.", stacklevel=2)
         self.logger = logger
         self._scoreboard: Scoreboard | None = None
 

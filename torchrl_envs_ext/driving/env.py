@@ -34,7 +34,7 @@ class DrivingEnv(SimulatorEnv):
         **kwargs: Any,
     ) -> None:
         if replay_dir is None and replay_format != "gif":
-            raise ValueError(f"replay_format={replay_format!r} has no effect without replay_dir.")
+            warnings.warn("replay_format has no effect without replay_dir.", stacklevel=3)
         replay = None if replay_dir is None else Replay(replay_dir, replay_format)
         super().__init__(functools.partial(build, factory, replay), **kwargs)
         self._saves_replays = replay is not None

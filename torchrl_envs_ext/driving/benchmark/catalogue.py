@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,11 +40,15 @@ class Entry:
     file: str = ""
 
     def read_routes(self, benchmark_dir: Path, carla_version: str) -> list[Params]:
-        places = [benchmark_dir / self.folder / carla_version]
-        if carla_version == CARLA_VERSION:  # A loose file cannot be told to be of another version.
-            places.append(benchmark_dir)
+        places = [benchmark_dir / self.folder / carla_version, benchmark_dir]
         for path in (place / self.file for place in places):
             if path.is_file():
+                if path.parent == benchmark_dir and carla_version != CARLA_VERSION:
+                    warnings.warn(
+                        f"carla_version={carla_version!r} has no effect on {self.file}, which is "
+                        f"not in {places[0]}. It is read from {benchmark_dir}.",
+                        stacklevel=2,
+                    )
                 return [{"start": start, "end": end} for start, end in read_pose_pairs(path)]
         raise FileNotFoundError(
             f"Found no {self.file} in {' or '.join(map(str, places))}. "

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -91,9 +92,10 @@ class BenchmarkSuite(Sequence[BenchmarkEpisode]):
             raise ValueError("Name at least one suite. BenchmarkSuite.available() lists them.")
         reads_poses = any(isinstance(each, str) and SUITES[each].file for each in wanted)
         if not reads_poses and (benchmark_dir is not None or carla_version != CARLA_VERSION):
-            raise ValueError(
+            warnings.warn(
                 "benchmark_dir and carla_version apply only to CARLA suites that are given by "
-                "name, and there is none. Leave them out."
+                "name, and there is none. Leave them out.",
+                stacklevel=2,
             )
         parts = [
             cls._named(each, benchmark_dir, carla_version) if isinstance(each, str) else each

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -67,9 +68,10 @@ class DriveEnv(DrivingEnv):
     def _make_specs(self, env: None) -> None:
         discrete = [f for f in self._layout.actions.values() if f.dtype is np.int64]
         if not self.categorical_actions and discrete and not any(f.choices for f in discrete):
-            raise ValueError(
+            warnings.warn(
                 "categorical_actions=False makes only Discrete and MultiBinary actions one-hot, "
-                "and this env has none. Leave it out, or use a Tuple of Discrete spaces."
+                "and this env has none. Leave it out, or use a Tuple of Discrete spaces.",
+                stacklevel=2,
             )
         super()._make_specs(env)
 

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import math
 import numbers
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -98,14 +99,15 @@ class MetaDriveOptions:
         for name, most in _MOST.items():
             setattr(self, name, _checks.integer(name, getattr(self, name), minimum=1, maximum=most))
         if self.cost_weight and not self.costs:
-            raise ValueError("cost_weight has no effect without costs. Name some, or leave it out.")
+            warnings.warn("cost_weight has no effect without costs. Name some.", stacklevel=2)
         for name in ("view_distance", *_MOST):
             changed = getattr(self, name) != getattr(type(self), name)
             if changed and name not in _READS[self.observation]:
                 readers = " or ".join(repr(view) for view in _READS if name in _READS[view])
-                raise ValueError(
+                warnings.warn(
                     f"{name} has no effect on observation={self.observation!r}. "
-                    f"Leave it out, or choose {readers}."
+                    f"Leave it out, or choose {readers}.",
+                    stacklevel=2,
                 )
 
     @classmethod

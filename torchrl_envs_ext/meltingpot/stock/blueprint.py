@@ -250,10 +250,11 @@ def _check_config(config: Any) -> None:
 
 
 def _check_placed(overrides: Mapping[str, Any], placed: set[str]) -> None:
-    for prefab in overrides.keys() - placed - {"avatar"}:
-        raise ValueError(
-            f"prefab_overrides changes {prefab!r}, which is not on this map, so it would have no "
-            f"effect. The map has: {', '.join(sorted(placed))}."
+    for prefab in sorted(overrides.keys() - placed - {"avatar"}):
+        warnings.warn(
+            f"prefab_overrides changes {prefab!r}, which is not on this map, so it has no "
+            f"effect. The map has: {', '.join(sorted(placed))}.",
+            stacklevel=2,
         )
 
 
