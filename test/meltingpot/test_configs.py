@@ -18,12 +18,27 @@ def episode(env):
     return play(env, env.reset(), 60)
 
 
-@pytest.mark.parametrize("typed", [MAP, f"\n\n{MAP}", f"\n{MAP}".replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        MAP,
+        f"\n\n{MAP}",
+        f"\n{MAP}".replace("\n", "\r\n"),
+        MAP.replace("\n", "\r"),
+        f"\N{BYTE ORDER MARK}{MAP}",
+    ],
+)
 def test_a_map_plays_alike_however_its_lines_begin_and_end(typed):
     config = crowded.with_map(KITCHEN, typed)
     expected = episode(MeltingpotEnv(crowded.with_map(KITCHEN, f"\n{MAP}"), seed=0))
     testing.assert_same(episode(MeltingpotEnv(config, seed=0)), expected)
     assert config.layout.ascii_map == typed
+
+
+@pytest.mark.parametrize("blank", ["\t", "\N{NO-BREAK SPACE}"])
+def test_a_symbol_that_is_not_one_cell_wide_is_warned_of(blank):
+    with pytest.warns(UserWarning, match="Row 2 of the map holds"):
+        MeltingpotEnv(crowded.with_map(KITCHEN, MAP.replace(" ", blank)))
 
 
 def test_a_copy_plays_the_arguments_as_they_were():

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 MOST_CELLS = 250_000
 """On either engine. The Lua takes minutes to build that many."""
 _LEGEND = "simulation.charPrefabMap."
+_NOT_ONE_CELL = re.compile("[^\n -~]")
+
+
+def _as_on_unix(text: str) -> str:
+    return re.sub("\r\n?", "\n", text.replace("\N{BYTE ORDER MARK}", ""))
 
 
 def _tidy(text: str) -> str:
-    return "\n" + text.replace("\r\n", "\n").lstrip("\n")
+    return "\n" + _as_on_unix(text).lstrip("\n")
 
 
 def tidy_layout(config: Any) -> str | None:
@@ -29,10 +36,18 @@ def tidy_layout(config: Any) -> str | None:
 
 def checked(built: str, typed: str | None) -> str:
     """Returns the map for the settings. Saved states hold a hash of it, so it stays as typed."""
-    text = (typed if typed and built == _tidy(typed) else built).replace("\r\n", "\n")
+    text = _as_on_unix(typed if typed and built == _tidy(typed) else built)
     rows = text.strip("\n").split("\n")
     if (cells := len(rows) * max(map(len, rows))) > MOST_CELLS:
         raise ValueError(f"The map has {cells:,} cells, and the limit is {MOST_CELLS:,}.")
+    for number, row in enumerate(rows, 1):
+        if odd := _NOT_ONE_CELL.search(row):
+            warnings.warn(
+                f"Row {number} of the map holds {odd[0]!r}. Each byte is one cell, so the map may "
+                "not play as it looks. Use spaces and the symbols of ASCII alone.",
+                stacklevel=2,
+            )
+            break
     return text
 
 
