@@ -83,14 +83,27 @@ def test_a_bad_frame_keeps_the_earlier_video(kind, tmp_path):
     assert path.read_bytes() == before
 
 
-def test_one_failed_output_of_an_evaluation_loses_no_other(tmp_path, capsys, monkeypatch):
-    def no_room(*_):
-        raise OSError("No space left on device")
+@pytest.mark.parametrize("error", [OSError("No space left on device"), UnicodeError("surrogates")])
+def test_one_failed_output_of_an_evaluation_loses_no_other(error, tmp_path, capsys, monkeypatch):
+    def fail(*_):
+        raise error
 
-    monkeypatch.setattr("torchrl_envs_ext.Evaluation.to_csv", no_room)
+    monkeypatch.setattr("torchrl_envs_ext.Evaluation.to_csv", fail)
     monkeypatch.chdir(tmp_path)
     flags = "--episodes 2 --max-steps 3 --num-workers 0 --csv out.csv --json out.json"
     assert main(["evaluate", "random", "--scenarios", KITCHEN, *flags.split()]) == 2
     out, err = capsys.readouterr()
     assert "focal_per_capita_return" in out and "Could not write out.csv" in err
     assert os.listdir() == ["out.json"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["random --csv a --json ./a", "a --json a", "random --baselines a --csv a"],
+)
+def test_an_evaluation_overwrites_none_of_its_own_files(words, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_text("earlier")
+    assert main(["evaluate", *words.split(), "--scenarios", KITCHEN]) == 2
+    assert "a is named twice" in capsys.readouterr().err
+    assert (tmp_path / "a").read_text() == "earlier"

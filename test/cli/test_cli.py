@@ -125,7 +125,7 @@ def test_a_malformed_flag_is_named(run, words):
     assert f"error: argument {flag}" in run("rollout", "coins", *words.split(), status=2)[1]
 
 
-def test_traceback_lets_the_error_through():
+def test_traceback_lets_the_error_through(families):
     with pytest.raises(ValueError, match="coins"):
         cli.main(["list", "coin", "--traceback"])
 
@@ -155,8 +155,10 @@ def test_scenarios_are_listed_and_played_by_their_names(run):
     assert "'territory__open_2'" in run("rollout", "territory__open_22", status=2)[1]
 
 
-def test_a_flag_of_the_video_without_one_is_pointed_out(run):
-    assert run("rollout", SMALL, "--steps=1")[1] == ""
+def test_a_flag_that_has_no_effect_is_pointed_out(run):
+    assert run("rollout", SMALL, "--steps=1", "-o", "seed=1")[1] == ""
+    out, err = run("rollout", SMALL, "--steps=1", "--seed=2", "-o", "seed=1")
+    assert "seed 2:" in out and "-o seed=1 has no effect" in err
     assert "--scale has no effect" in run("rollout", SMALL, "--steps=1", "--scale=2")[1]
 
 

@@ -83,6 +83,10 @@ def add_video_arguments(parser: argparse.ArgumentParser, video_help: str) -> Non
     parser.set_defaults(**_VIDEO_DEFAULTS)
 
 
+def _ignored(what: str, why: str) -> None:
+    print(f"torchrl-envs: {what} has no effect {why}.", file=sys.stderr)
+
+
 def video_path(args: argparse.Namespace) -> Path | None:
     """Returns the file to film to, if there is one, and it can be written."""
     from torchrl_envs_ext.video import check_video_path
@@ -91,15 +95,18 @@ def video_path(args: argparse.Namespace) -> Path | None:
         return check_video_path(args.video)
     for name, default in _VIDEO_DEFAULTS.items():
         if getattr(args, name) != default:
-            print(f"torchrl-envs: --{name} has no effect without --video.", file=sys.stderr)
+            _ignored(f"--{name}", "without --video")
     return None
 
 
 def env_options(args: argparse.Namespace) -> dict[str, Any]:
     """Returns the env's arguments that the command line gave."""
     names = ("device", "engine", "num_envs", "num_threads", "num_workers", "seed")
-    flags = {name: getattr(args, name, None) for name in names}
-    options = dict(args.option) | {k: v for k, v in flags.items() if v is not None}
+    flags = {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    options = dict(args.option) | flags
+    for key, value in args.option:
+        if value != options[key]:
+            _ignored(f"-o {key}={value}", f"since {key} is also given as {options[key]}")
     if "device" in options:
         _check_device(options["device"])
     return options

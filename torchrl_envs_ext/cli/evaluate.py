@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
         try:
             if path:
                 write(path)
-        except OSError as error:  # The other outputs may still be written.
+        except Exception as error:  # The other outputs may still be written.
             failures.append(f"Could not write {path}: {error}.")
     _print(result.summary())
     if args.baselines:
@@ -97,7 +97,14 @@ def _check_outputs(args: argparse.Namespace) -> None:
     if args.plot:
         _checks.one_of("--plot file type", args.plot.suffix.lower(), (".png", ".svg", ".pdf"))
         _checks.require("matplotlib", "evaluate")
+    policies = [
+        name for name in (*args.checkpoints, *(args.background or ())) if name not in _READY
+    ]
+    taken = {Path(name).resolve() for name in filter(None, (*policies, args.baselines))}
     for path in filter(None, (args.csv, args.json, args.plot)):
+        if path.resolve() in taken and not path.is_char_device() and not path.is_fifo():
+            raise ValueError(f"{path} is named twice, and would be overwritten. Choose another.")
+        taken.add(path.resolve())
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise OSError(f"Cannot write the file {path}. Choose another.")
