@@ -8,6 +8,7 @@ import pytest
 import torch
 from driving_envs import CONTROLS, Forwarding, NewStyle, OldStyle
 from gymnasium import spaces
+from ml_collections import ConfigDict
 from PIL import Image
 
 from torchrl_envs_ext import DRIVING_OUTCOMES, DriveEnv, DriveEnvWrapper, testing
@@ -31,6 +32,10 @@ def test_conforms(kind, check):
 @pytest.mark.sweep
 def test_conforms_in_workers():
     testing.check_env(lambda **kwargs: DriveEnv(NewStyle, **kwargs), 8, CHECKS)
+
+
+def test_reset_params_may_be_a_config_dict():
+    assert len(old(reset_params=ConfigDict({"length": 2})).rollout(9)) == 2
 
 
 def test_observations_are_float32_and_channels_first():

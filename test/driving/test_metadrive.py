@@ -26,6 +26,7 @@ if sys.version_info >= (3, 12):
 
 import metadrive
 from metadrive.policy.idm_policy import IDMPolicy
+from metadrive.utils import Config
 
 
 @pytest.fixture(autouse=True)
@@ -73,12 +74,16 @@ def test_conforms(monkeypatch):
 
 
 def test_frame_skip():
-    def make(**kwargs):  # Of two envs at once, one needs a worker.
-        if "frame_skip" in kwargs:
-            return MetaDriveEnv(map="S", num_scenarios=4, time_limit=5, **kwargs)
-        return MetaDriveWrapper(raw(), time_limit=5, **kwargs)
+    def play(frame_skip):  # One after the other: two envs at once would need a worker.
+        with MetaDriveWrapper(raw(), time_limit=5, frame_skip=frame_skip, seed=0) as env:
+            return env.rollout(9, hold(0, 1))["next"]
 
-    testing.check_frame_skip(make, 6)
+    plain, skipping = play(1), play(2)
+    shown = ("observation", "info", "outcome", "done", "terminated", "truncated")
+    testing.assert_same(plain[[1, 3, 4]].select(*shown), skipping.select(*shown))
+    sums = torch.stack([pair.sum(0) for pair in plain["reward"].split(2)])
+    assert sums.all()
+    torch.testing.assert_close(skipping["reward"], sums)
 
 
 @pytest.mark.sweep
@@ -91,22 +96,14 @@ def test_conforms_in_workers(observation):
     )
 
 
-def test_envs_live_together_from_any_thread_and_match_raw_metadrive(closing):
+def test_an_env_from_any_thread_lives_beside_raw_metadrive_and_matches_it(closing):
     options = {"map": "C", "start_seed": 40, "num_scenarios": 3, "traffic_density": 0.2}
     mine = {"speed_reward_weight": 2.0, "crash_penalty": 7.0, "decision_repeat": 10}
+    mine["costs"] = {"torch": lambda step: "torch" in sys.modules}
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         train = closing(pool.submit(MetaDriveEnv, seed=2**40, **options, **mine).result())
-    evaluation = closing(
-        MetaDriveEnv(
-            observation="birdeye",
-            map="S",
-            traffic_density=0,
-            success_reward=33,
-            costs={"torch": lambda step: "torch" in sys.modules},
-        )
-    )
-    evaluation.reset()
     data = train.rollout(200, hold(0, 1))
+    assert not data["next", "costs", "torch"].any()
     scenario = data["info", "scenario"][0].item()
     assert scenario == 40 + train.episode_seed % 3
 
@@ -118,13 +115,26 @@ def test_envs_live_together_from_any_thread_and_match_raw_metadrive(closing):
             assert np.array_equal(observation, step["observation"])
             assert (np.float32(reward), terminated) == (step["reward"], step["terminated"])
             assert np.float32(info["velocity"]) == step["info", "velocity"]
-    assert terminated
+    assert terminated and train.render(64).shape == (64, 64, 3)
 
-    arrival = evaluation.rollout(200, hold(0, 1))["next"]
-    assert arrival["reward"][-1] == 33 and not arrival["costs", "torch"].any()
+
+def test_an_arrival_without_a_lidar(closing, no_worker):
+    env = closing(
+        MetaDriveEnv(observation="birdeye", map="S", traffic_density=0, success_reward=33)
+    )
+    arrival = env.rollout(200, hold(0, 1))["next"]
+    assert arrival["reward"][-1] == 33
     assert arrival["info", "goal_reached"].flatten().tolist()[-2:] == [False, True]
     assert torch.equal(arrival["speed"], arrival["info", "velocity"])
-    assert evaluation.render(64).shape == (64, 64, 3)
+
+
+def test_config_may_be_metadrives_own_and_hold_any_of_its_blocks(closing, no_worker):
+    def on_a_parking_lot(step):
+        return step.vehicle.navigation.map.blocks[-1].ID == "P"
+
+    config = Config({"map": "P", "traffic_density": 0, "map_config": {"lane_num": 1}})
+    env = closing(MetaDriveEnv(config=config, costs={"lot": on_a_parking_lot}))
+    assert env.rollout(1)["next", "costs", "lot"] == 1
 
 
 def test_alfs_settings_match_raw_metadrive_in_a_copy(closing, no_worker):

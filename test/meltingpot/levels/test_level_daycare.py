@@ -136,6 +136,7 @@ def test_other_roles_are_played(roles, observations):
         assert len(env.rollout(5)) == 5
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore:No player of this daycare")
 def test_children_without_a_parent_play_as_stock_until_it_fails():
     seen = playing.compare("daycare", 0, [290], tiles=False, roles=["child", "child"])

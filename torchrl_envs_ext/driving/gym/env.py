@@ -52,7 +52,7 @@ class DriveEnv(DrivingEnv):
                 f"DriveEnv takes a function that builds an env, got {type(factory)}. "
                 "For an env that is already built, use DriveEnvWrapper."
             )
-        if not isinstance(reset_params, Mapping | None):
+        if reset_params and not hasattr(reset_params, "keys"):  # A ConfigDict is no Mapping.
             raise ValueError(f"reset_params must be a dict for reset(), got {reset_params!r}.")
         simulator = functools.partial(
             GymSimulator,

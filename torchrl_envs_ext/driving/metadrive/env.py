@@ -17,6 +17,8 @@ from torchrl_envs_ext.driving.metadrive.settings import (
     LARGEST_PICTURE,
     MetaDriveOptions,
     check_config,
+    check_density,
+    check_map,
     check_reset_params,
     number,
 )
@@ -155,12 +157,12 @@ class MetaDriveEnv(_MetaDriveBase):
         for name in ("num_envs", "num_workers"):
             if kwargs.get(name):
                 _checks.integer(name, kwargs[name], minimum=1, maximum=_MOST_WORKERS)
-        if not isinstance(config, Mapping | None):
+        if config and not hasattr(config, "keys"):  # MetaDrive's own Config is no Mapping.
             raise ValueError(f"config must be a dict of MetaDrive's settings, got {config!r}.")
         crash_penalty = number("crash_penalty", crash_penalty)
         arguments = {
-            "traffic_density": traffic_density,
-            "map": map,
+            "traffic_density": check_density(traffic_density),
+            "map": check_map(map),
             "random_lane_num": _checks.flag("random_lane_num", random_lane_num),
             "start_seed": start_seed,
             "num_scenarios": num_scenarios,

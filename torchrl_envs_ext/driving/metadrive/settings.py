@@ -36,15 +36,19 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def check_map(value: Any) -> int | str:
+def _check_map_size(value: Any) -> int | str:
     if not isinstance(value, str):
         return _checks.integer("map", value, minimum=1, maximum=_MOST_BLOCKS)
-    if not value or set(value) - set(_BLOCKS):
+    _checks.integer("The length of map", len(value), minimum=1, maximum=_MOST_BLOCKS)
+    return value
+
+
+def check_map(value: Any) -> int | str:
+    if isinstance(value, str) and (not value or set(value) - set(_BLOCKS)):
         raise ValueError(
             f"map must be a number of blocks, or block letters from {_BLOCKS!r}; got {value!r}."
         )
-    _checks.integer("The length of map", len(value), minimum=1, maximum=_MOST_BLOCKS)
-    return value
+    return _check_map_size(value)
 
 
 def check_density(value: Any) -> float:
@@ -61,8 +65,7 @@ def check_config(config: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **copy.deepcopy(dict(config)),
         **{k: _checks.integer(k, config[k], minimum=a, maximum=b) for k, (a, b) in limits.items()},
-        "map": check_map(config["map"]),
-        "traffic_density": check_density(config["traffic_density"]),
+        "map": _check_map_size(config["map"]),
     }
 
 
