@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torchrl_envs_ext.adapters.factories import benchmarl_task as benchmarl_task
     from torchrl_envs_ext.adapters.factories import gymnasium_env as gymnasium_env
+    from torchrl_envs_ext.adapters.factories import gymnasium_vector_env as gymnasium_vector_env
     from torchrl_envs_ext.adapters.factories import pettingzoo_env as pettingzoo_env
+    from torchrl_envs_ext.adapters.factories import sb3_vec_env as sb3_vec_env
     from torchrl_envs_ext.adapters.video_logger import VideoLogger as VideoLogger
     from torchrl_envs_ext.brax.env import BraxEnv as BraxEnv
     from torchrl_envs_ext.brax.env import BraxWrapper as BraxWrapper
@@ -94,10 +96,12 @@ _HOMES = {
     "crafter_score": "crafter.recorder",
     "evaluate": "evaluation.run",
     "gymnasium_env": "adapters.factories",
+    "gymnasium_vector_env": "adapters.factories",
     "load_collector_state_dict": "core.collector_state",
     "load_policy": "evaluation.checkpoint",
     "pettingzoo_env": "adapters.factories",
     "save_policy": "evaluation.checkpoint",
+    "sb3_vec_env": "adapters.factories",
     "social_measures": "meltingpot.measures",
     "to_torchrl_spec": "dm_env.specs",
     "write_video": "video",

@@ -23,7 +23,7 @@ from typing import Any
 import cloudpickle
 import torch
 from tensordict import TensorDictBase, is_leaf_nontensor
-from torchrl.envs import EnvBase, TransformedEnv, check_env_specs
+from torchrl.envs import Compose, EnvBase, TransformedEnv, check_env_specs
 
 __all__ = [
     "CHECKS",
@@ -153,7 +153,7 @@ def check_episode_ends(make: Make, max_steps: int = 50) -> None:
 def check_partial_resets(make: Make, max_steps: int = 50) -> None:
     """Resetting one row restarts it and leaves the other, also under a transform."""
     with contextlib.closing(make(seed=0, num_envs=2)) as base:
-        for env in (base, TransformedEnv(base)):
+        for env in (base, TransformedEnv(base, Compose())):
             action = env.full_action_spec.rand()
             results = []
             for partial in (False, True):

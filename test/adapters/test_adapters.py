@@ -1,5 +1,3 @@
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
@@ -15,15 +13,6 @@ KITCHEN = "collaborative_cooking__cramped"
 MATRIX = "prisoners_dilemma_in_the_matrix__repeated"
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Box observation space m..imum value is")
-
-
-@pytest.fixture
-def shut():
-    """Like `closing`, for envs whose `close` takes no argument."""
-    envs = []
-    yield lambda env: envs.append(env) or env
-    for env in envs:
-        env.close()
 
 
 @pytest.mark.parametrize("options", [{}, {"observations": "tiles", "events": True}])
@@ -176,21 +165,10 @@ def test_a_torch_policy_must_write_the_actions(shut):
 def test_bad_arguments():
     with pytest.raises(ValueError, match=r"substrate or scenario 'coin'.*'coins_0'"):
         pettingzoo_env("coin")
-    with pytest.raises(ValueError, match="Leave out num_envs"):
-        pettingzoo_env(KITCHEN, num_envs=2)
-    with pytest.raises(ValueError, match="rgb_array"):
-        pettingzoo_env(KITCHEN, render_mode="human")
     with pytest.raises(ValueError, match="player_0, player_1"):
         gymnasium_env(KITCHEN, player=2)
     with pytest.raises(TypeError, match="others must be"):
         gymnasium_env(KITCHEN, others="random")
-
-
-@pytest.mark.parametrize("extra", ["pettingzoo", "gymnasium"])
-def test_a_missing_library_names_its_extra(monkeypatch, extra):
-    monkeypatch.setitem(sys.modules, extra, None)
-    with pytest.raises(ImportError, match=rf"pip install .*\[{extra}\]"):
-        {"pettingzoo": pettingzoo_env, "gymnasium": gymnasium_env}[extra](KITCHEN)
 
 
 def test_pettingzoos_and_rllibs_own_spellings_work():

@@ -7,10 +7,12 @@ from importlib import metadata
 import pytest
 import torch
 from packaging.version import Version
+from torchrl.envs import Compose, TransformedEnv
 
-from torchrl_envs_ext import MeltingpotEnv, benchmarl_task
+from torchrl_envs_ext import MeltingpotEnv, benchmarl_task, testing
 
 KITCHEN = "collaborative_cooking__cramped"
+MATRIX = "prisoners_dilemma_in_the_matrix__repeated"
 
 pytestmark = [
     pytest.mark.oldest,
@@ -41,8 +43,8 @@ def experiment(task, folder, algorithm="MappoConfig", seed=3, **settings):
         save_folder=str(folder),
     )
     vars(config).update(settings)
-    model = CnnConfig.get_from_yaml()
-    model.cnn_num_cells, model.cnn_kernel_sizes, model.cnn_strides = [4], 8, 8
+    model, cell = CnnConfig.get_from_yaml(), 1 if task.config.get("observations") == "tiles" else 8
+    model.cnn_num_cells, model.cnn_kernel_sizes, model.cnn_strides = [4], cell, cell
     run = Experiment(task, getattr(algorithms, algorithm).get_from_yaml(), model, seed, config)
     batches = []
     run._on_batch_collected = lambda batch: batches.append(batch.clone())
@@ -58,8 +60,7 @@ def test_mappo_trains_and_evaluates_on_our_seeds_and_workers(tmp_path, monkeypat
 
     videos = []  # BenchMARL's MP4 writer needs torchvision.
     monkeypatch.setattr(CSVLogger, "log_video", lambda _, name, video, step: videos.append(video))
-    name = "prisoners_dilemma_in_the_matrix__repeated"
-    task = benchmarl_task(name, max_steps=4, events=True, num_workers=1)
+    task = benchmarl_task(MATRIX, max_steps=4, events=True, num_workers=1)
     run, batches = experiment(task, tmp_path, loggers=["csv"], create_json=True)
     assert len(run.collector.env.worker_pids) == 1
     assert {key[1] for key in run.observation_spec.keys(True, True)} == {"observation"}
@@ -70,7 +71,7 @@ def test_mappo_trains_and_evaluates_on_our_seeds_and_workers(tmp_path, monkeypat
     assert not after.equal(before)
     (batch,) = batches
     assert batch["next", "truncated"][..., 0].tolist() == [[False] * 3 + [True, False, False]] * 2
-    with contextlib.closing(MeltingpotEnv(name, seed=3, num_envs=2, num_workers=0)) as env:
+    with contextlib.closing(MeltingpotEnv(MATRIX, seed=3, num_envs=2, num_workers=0)) as env:
         assert env.reset()["RGB"].equal(batch["RGB"][:, 0])
     assert videos[0].shape[:3] == (1, 3, 3)
     logged = {file.stem for file in tmp_path.rglob("*.csv")}
@@ -100,7 +101,41 @@ def test_a_run_goes_on_from_benchmarls_checkpoint(tmp_path):
     assert (len(batches), second.total_frames) == (1, 24)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [(KITCHEN, {}), (KITCHEN, {"observations": "tiles"}), (f"{KITCHEN}_2", {"num_workers": 0})],
+)
+def test_training_and_evaluation_each_play_one_native_batch(tmp_path, name, options):
+    task = benchmarl_task(name, max_steps=4, **options)
+    run, _ = experiment(task, tmp_path, evaluation_episodes=3, render=False, create_json=True)
+    for env, size in ((run.collector.env, 2), (run.test_env, 3)):
+        assert (env.engine, env.batch_size, env.worker_pids) == ("native", (size,), [])
+    evaluated, before = [], weights(run)
+    run._on_evaluation_end = evaluated.extend
+    run.run()
+    assert not weights(run).equal(before)
+    assert [rollout["next", "done"].sum() for rollout in evaluated] == [1] * 3
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(c, marks=[pytest.mark.sweep] * (c is testing.check_seeds_across_processes))
+        for c in testing.CHECKS + testing.OPTION_CHECKS
+    ],
+)
+def test_the_tasks_envs_conform(check):
+    def make(seed, num_envs=None, **options):
+        task = benchmarl_task(MATRIX, max_steps=5, events=True, **options)
+        env = task.get_env_fun(num_envs, False, seed, "cpu")()
+        return TransformedEnv(env, Compose(*task.get_env_transforms(env)))
+
+    check(make, 8)
+
+
 def test_bad_arguments():
+    with pytest.raises(ValueError, match="discrete"):
+        benchmarl_task(KITCHEN).get_env_fun(2, True, 0, "cpu")
     with pytest.raises(ValueError, match="Leave out seed"):
         benchmarl_task(KITCHEN, seed=0)
     with pytest.raises(ValueError, match="evaluation_steps"):

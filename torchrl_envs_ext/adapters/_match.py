@@ -12,13 +12,11 @@ from gymnasium import spaces
 from tensordict import TensorDictBase
 from torchrl.envs import step_mdp
 
-from torchrl_envs_ext import _checks
-from torchrl_envs_ext.adapters import _games
-from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS
+from torchrl_envs_ext.adapters import _games, _numpy_env
+from torchrl_envs_ext.adapters._numpy_env import Observation
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
 
-Observation = dict[str, np.ndarray]
-METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}
-_FIXED = ("num_envs", "num_threads", "num_workers", "device", "categorical_actions")
+_OF_BATCHES = ("num_envs", "num_threads", "num_workers", "worker_timeout")
 
 
 class Match:
@@ -30,11 +28,9 @@ class Match:
     """
 
     def __init__(self, name: Any, render_mode: str | None, options: Mapping[str, Any]) -> None:
-        _games.refuse(options, _FIXED, "this adapter is one env, on NumPy and integer actions")
-        if render_mode is not None:
-            _checks.one_of("render_mode", render_mode, ["rgb_array"])
-        self._render_mode = render_mode
-        self.env = _games.env_class(name)(name, **{"world_rgb": False, "truncate": True, **options})
+        _games.refuse(options, _OF_BATCHES, "this is one game; gymnasium_vector_env plays many")
+        self.env, self._render_mode = _numpy_env.build(name, render_mode, options), render_mode
+        self._world = _numpy_env.world_names(self.env)
         seats = {
             player: (group, place)
             for group, players in self.env.group_map.items()
@@ -43,9 +39,11 @@ class Match:
         self.seats = {player: seats[player] for player in self.env.agent_names}
         self._data: TensorDictBase | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_data": None}  # The env's copy has no episode.
+
     def observation_space(self, player: str) -> spaces.Dict:
-        specs = self.env.observation_spec[self.seats[player][0], PLAYERS]
-        return spaces.Dict({name: _box(spec.shape[1:], spec.dtype) for name, spec in specs.items()})
+        return _numpy_env.observation_space(self.env, self.seats[player][0])
 
     def action_space(self) -> spaces.Discrete:
         return spaces.Discrete(len(self.env.action_names))
@@ -90,21 +88,17 @@ class Match:
 
     def info(self, player: str) -> dict[str, Any]:
         group, place = self.seats[player]
-        events = self.data.get((group, EVENTS), None)
-        if events is None:
-            return {}
-        return {EVENTS: {name: int(counts.numpy()[place, 0]) for name, counts in events.items()}}
+        info: dict[str, Any] = {}
+        if (events := self.data.get((group, EVENTS), None)) is not None:
+            info[EVENTS] = {name: int(counts.numpy()[place, 0]) for name, counts in events.items()}
+        if self._world:
+            info[WORLD] = {name: self.data[name].numpy() for name in self._world}
+        return info
 
     def ending(self) -> tuple[bool, bool]:
         """Tells whether the episode has terminated, and whether it was truncated."""
-        return bool(self.data["terminated"]), bool(self.data.get("truncated", False))
+        terminated, truncated = _numpy_env.endings(self.data)
+        return terminated.item(), truncated.item()
 
     def render(self) -> np.ndarray | None:
         return None if self._render_mode is None else self.env.render().numpy()
-
-
-def _box(shape: torch.Size, torch_dtype: torch.dtype) -> spaces.Box:
-    dtype = torch.empty(0, dtype=torch_dtype).numpy().dtype
-    if dtype.kind == "f":
-        return spaces.Box(-np.inf, np.inf, tuple(shape), dtype.type)
-    return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, tuple(shape), dtype.type)

@@ -20,7 +20,7 @@ from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS
 __all__ = ["MeltingpotTask"]
 
 _PICTURES = ("RGB", "TILES")
-_FIXED = ("seed", "num_envs", "device", "categorical_actions")
+_FIXED = ("seed", "num_envs", "batch_size", "device", "categorical_actions")
 
 
 class MeltingpotTask(TaskClass):
@@ -38,6 +38,8 @@ class MeltingpotTask(TaskClass):
     def get_env_fun(
         self, num_envs: int, continuous_actions: bool, seed: int | None, device: Any
     ) -> Callable[[], EnvBase]:
+        if continuous_actions:
+            raise ValueError("Melting Pot's actions are discrete. Pass continuous_actions=False.")
         name = self.name.lower()
         options = {"truncate": True, "float_dtype": torch.float32, **self.config}
         options.pop("evaluation_steps", None)

@@ -7,11 +7,21 @@ from typing import TYPE_CHECKING, Any
 from torchrl_envs_ext import _checks
 
 if TYPE_CHECKING:
+    from gymnasium.vector import AutoresetMode
+
     from torchrl_envs_ext.adapters.benchmarl import MeltingpotTask
     from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
+    from torchrl_envs_ext.adapters.gymnasium_vector import MeltingpotVectorEnv
     from torchrl_envs_ext.adapters.pettingzoo import MeltingpotParallelEnv
+    from torchrl_envs_ext.adapters.sb3 import MeltingpotVecEnv
 
-__all__ = ["benchmarl_task", "gymnasium_env", "pettingzoo_env"]
+__all__ = [
+    "benchmarl_task",
+    "gymnasium_env",
+    "gymnasium_vector_env",
+    "pettingzoo_env",
+    "sb3_vec_env",
+]
 
 
 def pettingzoo_env(
@@ -53,6 +63,48 @@ def gymnasium_env(
     from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
 
     return FocalPlayerEnv(name, player=player, others=others, render_mode=render_mode, **options)
+
+
+def gymnasium_vector_env(
+    name: Any,
+    num_envs: int = 1,
+    *,
+    autoreset_mode: AutoresetMode | str = "NextStep",
+    render_mode: str | None = None,
+    **options: Any,
+) -> MeltingpotVectorEnv:
+    """Returns many games as a Gymnasium `VectorEnv`, with one row for each player of each game.
+
+    Args:
+        name: A substrate's name or `ConfigDict`, or a scenario's name.
+        num_envs: The number of games. The result's `num_envs` counts their players.
+        autoreset_mode: An `AutoresetMode`, or its value: "NextStep", "SameStep" or "Disabled".
+        render_mode: "rgb_array", for `render()` to give the worlds' pictures.
+        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+    """
+    _checks.require("gymnasium", "gymnasium")
+    from torchrl_envs_ext.adapters.gymnasium_vector import MeltingpotVectorEnv
+
+    return MeltingpotVectorEnv(
+        name, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode, **options
+    )
+
+
+def sb3_vec_env(
+    name: Any, num_envs: int = 1, *, render_mode: str | None = None, **options: Any
+) -> MeltingpotVecEnv:
+    """Returns many games as a Stable-Baselines3 `VecEnv`, with one row for each player of each.
+
+    Args:
+        name: A substrate's name or `ConfigDict`, or a scenario's name.
+        num_envs: The number of games. The result's `num_envs` counts their players.
+        render_mode: "rgb_array", for `render()` to give the worlds' pictures.
+        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+    """
+    _checks.require("stable_baselines3", "sb3")
+    from torchrl_envs_ext.adapters.sb3 import MeltingpotVecEnv
+
+    return MeltingpotVecEnv(name, num_envs, render_mode=render_mode, **options)
 
 
 def benchmarl_task(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from typing import Any
 
 import gymnasium
@@ -12,7 +13,8 @@ from tensordict.nn import TensorDictModuleBase
 from torchrl.envs import ExplorationType, set_exploration_type
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.adapters._match import METADATA, Match, Observation
+from torchrl_envs_ext.adapters._match import Match
+from torchrl_envs_ext.adapters._numpy_env import METADATA, Observation
 
 __all__ = ["FocalPlayerEnv"]
 
@@ -46,6 +48,11 @@ class FocalPlayerEnv(gymnasium.Env):
         label = f"player_{player}" if isinstance(player, numbers.Integral) else player
         self.player = _checks.one_of("player", label, match.seats)
         self._others = [other for other in match.seats if other != self.player]
+        if others is not None and not self._others:
+            warnings.warn(
+                f"`others` moves no one: {self.player} is the only player who is not a bot.",
+                stacklevel=3,
+            )
         if others is None and self._others and "NOOP" not in match.env.action_names:
             raise ValueError("No action is NOOP, so the others cannot be idle. Pass `others`.")
         self.observation_space = match.observation_space(self.player)

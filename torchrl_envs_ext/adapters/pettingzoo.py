@@ -13,7 +13,8 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.adapters._match import METADATA, Match, Observation
+from torchrl_envs_ext.adapters._match import Match
+from torchrl_envs_ext.adapters._numpy_env import METADATA, Observation
 
 __all__ = ["MeltingpotParallelEnv"]
 
@@ -38,6 +39,9 @@ class MeltingpotParallelEnv(ParallelEnv):
         self.agents: list[str] = []
         self.observation_spaces = {agent: match.observation_space(agent) for agent in match.seats}
         self.action_spaces = {agent: match.action_space() for agent in match.seats}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "agents": []}  # A copy starts before its first episode.
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]

@@ -1,0 +1,133 @@
+"""A batch of games as NumPy arrays with one row for each player, for the vector envs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from tensordict import TensorDict, TensorDictBase
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.adapters import _games, _numpy_env
+from torchrl_envs_ext.adapters._numpy_env import Observation
+from torchrl_envs_ext.core.compat import trusted_tensordict
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
+
+
+class Frame(NamedTuple):
+    """What all rows show at one time. No later call writes to these arrays."""
+
+    observations: Observation
+    infos: dict[str, dict[str, np.ndarray]]
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class PlayerRows:
+    """Row `game * players + player` is that player of that game.
+
+    Masks have one flag for each row, which is the same for all players of a game.
+
+    Attributes:
+        env: The batched TorchRL env.
+        ended: The rows that wait for a reset; None before the first.
+    """
+
+    def __init__(
+        self, name: Any, games: int, render_mode: str | None, options: Mapping[str, Any]
+    ) -> None:
+        _games.refuse(options, ["group_map"], "every player is a row, whatever its group")
+        self.games = games = _checks.integer("num_envs", games, minimum=1)
+        self.env = env = _numpy_env.build(name, render_mode, {**options, "num_envs": games})
+        (self._group,) = env.group_map
+        self.players = len(env.agent_names)
+        self.size = games * self.players
+        self.observation_space = _numpy_env.observation_space(env, self._group)
+        self.action_space: spaces.Discrete = spaces.Discrete(len(env.action_names))
+        self._world = _numpy_env.world_names(env)
+        self.ended: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "ended": None}  # The env's copy has no episode.
+
+    def reset(self, seed: int | None = None, rows: np.ndarray | None = None) -> Frame:
+        """Starts the next episodes, or the first of `seed`. The other rows show what they did."""
+        mask = None if rows is None else TensorDict(_reset=self._by_game(rows))
+        # The public methods merge and check TensorDicts, which costs more than a small batch.
+        return self._frame(self.env._reset(mask, seed=seed))
+
+    def step(self, actions: Any) -> tuple[Frame, np.ndarray]:
+        """Returns the next frame and the rewards. Rows that have ended stand still, unpaid."""
+        if self.ended is None:
+            raise RuntimeError("The env has not been reset. Call reset() before step().")
+        shape = torch.Size((self.games, self.players))
+        chosen = torch.from_numpy(self._checked(actions, self.ended).reshape(shape))
+        entries: dict[str, Any] = {self._group: trusted_tensordict({"action": chosen}, shape, None)}
+        if self.ended.any():
+            entries["_step"] = self._by_game(~self.ended)
+        data = self.env._step(trusted_tensordict(entries, shape[:1], None))
+        return self._frame(data), data.get(self._group).get("reward").numpy().reshape(-1)
+
+    def _checked(self, actions: Any, ended: np.ndarray) -> np.ndarray:
+        given, count = np.asarray(actions), self.action_space.n
+        if given.shape != (self.size,) or given.dtype.kind not in "iu":
+            raise ValueError(
+                f"Expected integer actions of shape ({self.size},), for {self.games} games of "
+                f"{self.players} players; got {given.dtype} of shape {given.shape}."
+            )
+        if (bad := ((given < 0) | (given >= count)) & ~ended).any():
+            row = int(bad.argmax())
+            raise ValueError(
+                f"The action in {self.describe(row)} is {given[row]}; expected an integer from 0 "
+                f"to {count - 1}."
+            )
+        return given.astype(np.int64)
+
+    def describe(self, row: int) -> str:
+        game, player = divmod(row, self.players)
+        return f"row {row} (player_{player} of game {game})"
+
+    def _by_game(self, rows: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(rows[:: self.players].copy())
+
+    def _frame(self, data: TensorDictBase) -> Frame:
+        players, infos = data.get(self._group), {}
+        observations = {
+            name: value.numpy().reshape(self.size, *value.shape[2:])
+            for name, value in players.get(PLAYERS).items()
+        }
+        if (events := players.get(EVENTS, None)) is not None:
+            infos[EVENTS] = {name: counts.numpy().reshape(-1) for name, counts in events.items()}
+        if self._world:
+            infos[WORLD] = {
+                name: data[name].numpy().repeat(self.players, 0) for name in self._world
+            }
+        terminated, truncated = (flags.repeat(self.players) for flags in _numpy_env.endings(data))
+        self.ended = terminated | truncated
+        return Frame(observations, infos, terminated, truncated)
+
+    def pictures(self) -> list[np.ndarray]:
+        """Returns the world's picture for each row. The rows of a game share one array."""
+        return [world for world in self.env.render().numpy() for _ in range(self.players)]
+
+
+def split(arrays: Mapping[str, Any], rows: np.ndarray) -> np.ndarray:
+    """Returns an array of dicts, nested as `arrays` is, with one for each row of the mask.
+
+    Both libraries ask for these, and built-in iterators make them with no Python loop. They hold
+    copies, so they keep no batch alive.
+    """
+    count = np.count_nonzero(rows)
+    columns = [zip(itertools.repeat(name), _column(value, rows)) for name, value in arrays.items()]
+    items = zip(*columns, strict=True) if columns else itertools.repeat(())
+    return np.fromiter(map(dict, items), object, count)
+
+
+def _column(value: Any, rows: np.ndarray) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return split(value, rows)
+    return value[rows] if value.ndim > 1 else value[rows].tolist()
