@@ -87,7 +87,7 @@ def test_what_would_have_no_effect_is_refused(factory):
     with pytest.raises(ValueError, match="no bfloat16"):
         factory(KITCHEN, float_dtype=torch.bfloat16)
     with pytest.raises(ValueError, match="rgb_array"):
-        factory(KITCHEN, render_mode="human")
+        factory(KITCHEN, render_mode="pixels")
 
 
 def test_others_warn_where_there_are_none(shut):

@@ -14,6 +14,7 @@ from torchrl.envs import step_mdp
 
 from torchrl_envs_ext.adapters import _games, _numpy_env
 from torchrl_envs_ext.adapters._numpy_env import Observation
+from torchrl_envs_ext.adapters._screens import Screen
 from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
 
 _OF_BATCHES = ("num_envs", "num_threads", "num_workers", "worker_timeout")
@@ -27,9 +28,9 @@ class Match:
         seats: Each player's group, and place in it.
     """
 
-    def __init__(self, name: Any, render_mode: str | None, options: Mapping[str, Any]) -> None:
+    def __init__(self, name: Any, options: Mapping[str, Any]) -> None:
         _games.refuse(options, _OF_BATCHES, "this is one game; gymnasium_vector_env plays many")
-        self.env, self._render_mode = _numpy_env.build(name, render_mode, options), render_mode
+        self.env, self._screen = _numpy_env.build(name, options), Screen()
         self._world = _numpy_env.world_names(self.env)
         seats = {
             player: (group, place)
@@ -100,5 +101,9 @@ class Match:
         terminated, truncated = _numpy_env.endings(self.data)
         return terminated.item(), truncated.item()
 
-    def render(self) -> np.ndarray | None:
-        return None if self._render_mode is None else self.env.render().numpy()
+    def render(self, mode: str | None, fps: float) -> np.ndarray | str | None:
+        return None if mode is None else self._screen.present(self.env.render().numpy(), mode, fps)
+
+    def close(self) -> None:
+        self._screen.close()
+        self.env.close()

@@ -1,4 +1,4 @@
-"""What the adapters on NumPy share: how their env is built, its spaces and its infos."""
+"""What the adapters on NumPy share: how their env is built, its spaces and its endings."""
 
 from __future__ import annotations
 
@@ -10,22 +10,18 @@ import torch
 from gymnasium import spaces
 from tensordict import TensorDictBase
 
-from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import PLAYERS
 
 Observation = dict[str, np.ndarray]
-METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}
 _TORCHRL_ONLY = ("device", "categorical_actions", "batch_size", "allow_done_after_reset")
 
 
-def build(name: Any, render_mode: str | None, options: Mapping[str, Any]) -> MeltingpotEnv:
+def build(name: Any, options: Mapping[str, Any]) -> MeltingpotEnv:
     _games.refuse(options, _TORCHRL_ONLY, "this adapter is on NumPy, with integer actions")
     if options.get("float_dtype") == torch.bfloat16:
         raise ValueError("NumPy has no bfloat16. Pass float_dtype=torch.float16 or torch.float32.")
-    if render_mode is not None:
-        _checks.one_of("render_mode", render_mode, ["rgb_array"])
     return _games.env_class(name)(name, **{"world_rgb": False, "truncate": True, **options})
 
 

@@ -37,12 +37,10 @@ class PlayerRows:
         ended: The rows that wait for a reset; None before the first.
     """
 
-    def __init__(
-        self, name: Any, games: int, render_mode: str | None, options: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, name: Any, games: int, options: Mapping[str, Any]) -> None:
         _games.refuse(options, ["group_map"], "every player is a row, whatever its group")
         self.games = games = _checks.integer("num_envs", games, minimum=1)
-        self.env = env = _numpy_env.build(name, render_mode, {**options, "num_envs": games})
+        self.env = env = _numpy_env.build(name, {**options, "num_envs": games})
         (self._group,) = env.group_map
         self.players = len(env.agent_names)
         self.size = games * self.players
@@ -110,9 +108,13 @@ class PlayerRows:
         self.ended = terminated | truncated
         return Frame(observations, infos, terminated, truncated)
 
-    def pictures(self) -> list[np.ndarray]:
-        """Returns the world's picture for each row. The rows of a game share one array."""
-        return [world for world in self.env.render().numpy() for _ in range(self.players)]
+    def worlds(self) -> np.ndarray:
+        """Returns each game's picture of the world."""
+        return self.env.render().numpy()
+
+    def by_row(self, by_game: Iterable[Any]) -> list[Any]:
+        """Returns each game's value once for each of its rows, which share it."""
+        return [value for value in by_game for _ in range(self.players)]
 
 
 def split(arrays: Mapping[str, Any], rows: np.ndarray) -> np.ndarray:

@@ -31,7 +31,8 @@ def pettingzoo_env(
 
     Args:
         name: A substrate's name or `ConfigDict`, or a scenario's name.
-        render_mode: "rgb_array", for `render()` to give the world's picture.
+        render_mode: "rgb_array" or "ansi", for `render()` to give the world as a picture or as
+            text; "human", for a window that shows every step.
         **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("pettingzoo", "pettingzoo")
@@ -56,7 +57,8 @@ def gymnasium_env(
         others: Moves every other player that is not a scenario's bot. None leaves them
             idle; a function maps one player's observation to its action; a
             `TensorDictModule` is run as in a rollout of the TorchRL env.
-        render_mode: "rgb_array", for `render()` to give the world's picture.
+        render_mode: "rgb_array" or "ansi", for `render()` to give the world as a picture or as
+            text; "human", for a window that shows every step.
         **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("gymnasium", "gymnasium")
@@ -79,7 +81,8 @@ def gymnasium_vector_env(
         name: A substrate's name or `ConfigDict`, or a scenario's name.
         num_envs: The number of games. The result's `num_envs` counts their players.
         autoreset_mode: An `AutoresetMode`, or its value: "NextStep", "SameStep" or "Disabled".
-        render_mode: "rgb_array", for `render()` to give the worlds' pictures.
+        render_mode: "rgb_array" or "ansi", for `render()` to give each row's world as a picture
+            or as text; "human", for a window that shows every step of the first game.
         **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("gymnasium", "gymnasium")
@@ -98,7 +101,7 @@ def sb3_vec_env(
     Args:
         name: A substrate's name or `ConfigDict`, or a scenario's name.
         num_envs: The number of games. The result's `num_envs` counts their players.
-        render_mode: "rgb_array", for `render()` to give the worlds' pictures.
+        render_mode: "rgb_array", for `render()` to give a mosaic of the worlds.
         **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("stable_baselines3", "sb3")

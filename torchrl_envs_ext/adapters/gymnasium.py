@@ -14,7 +14,8 @@ from torchrl.envs import ExplorationType, set_exploration_type
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._match import Match
-from torchrl_envs_ext.adapters._numpy_env import METADATA, Observation
+from torchrl_envs_ext.adapters._numpy_env import Observation
+from torchrl_envs_ext.adapters._screens import METADATA, check_mode
 
 __all__ = ["FocalPlayerEnv"]
 
@@ -43,7 +44,8 @@ class FocalPlayerEnv(gymnasium.Env):
                 "others must be None, a function from a player's observation to its action, or "
                 f"a TensorDictModule; got {others!r}."
             )
-        self._match = match = Match(name, render_mode, options)
+        check_mode("render_mode", render_mode)
+        self._match = match = Match(name, options)
         self.torchrl_env, self.render_mode, self._policy = match.env, render_mode, others
         label = f"player_{player}" if isinstance(player, numbers.Integral) else player
         self.player = _checks.one_of("player", label, match.seats)
@@ -66,6 +68,8 @@ class FocalPlayerEnv(gymnasium.Env):
         self._match.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._draws.manual_seed(self.torchrl_env.episode_seed)
+        if self.render_mode == "human":
+            self.render()
         return self._match.observation(self.player), self._match.info(self.player)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -73,6 +77,8 @@ class FocalPlayerEnv(gymnasium.Env):
         action = match.checked(player, action)  # Before the others think, and draw numbers.
         data = match.data.copy()
         rewards = match.step({**self._other_actions(data), player: action}, data)
+        if self.render_mode == "human":
+            self.render()
         return match.observation(player), rewards[player], *match.ending(), match.info(player)
 
     def _other_actions(self, data: TensorDictBase) -> dict[str, Any]:
@@ -93,11 +99,11 @@ class FocalPlayerEnv(gymnasium.Env):
         return {name: data[group, "action"][place] for name, (group, place) in match.seats.items()}
 
     def render(self) -> Any:
-        """Returns the world's picture, if `render_mode` is "rgb_array"."""
-        return self._match.render()
+        """Returns or shows the world, as `render_mode` says."""
+        return self._match.render(self.render_mode, self.metadata["render_fps"])
 
     def close(self) -> None:
-        self.torchrl_env.close()
+        self._match.close()
 
 
 gymnasium.register("MeltingPot-v0", entry_point=f"{__name__}:FocalPlayerEnv")

@@ -12,8 +12,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.adapters._numpy_env import METADATA, Observation
+from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
+from torchrl_envs_ext.adapters._screens import METADATA, Screen, check_mode
 
 __all__ = ["MeltingpotVectorEnv"]
 
@@ -39,8 +40,9 @@ class MeltingpotVectorEnv(VectorEnv):
             _checks.one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
-        self._rows = rows = PlayerRows(name, num_envs, render_mode, options)
-        self.torchrl_env, self.render_mode = rows.env, render_mode
+        check_mode("render_mode", render_mode)
+        self._rows = rows = PlayerRows(name, num_envs, options)
+        self.torchrl_env, self.render_mode, self._screen = rows.env, render_mode, Screen()
         self.num_envs, self.num_games, self.num_players = rows.size, rows.games, rows.players
         self.single_observation_space = rows.observation_space
         self.single_action_space = rows.action_space
@@ -60,6 +62,8 @@ class MeltingpotVectorEnv(VectorEnv):
         mask = self._checked_mask(options["reset_mask"]) if options else None
         frame = self._rows.reset(seed, mask)
         super().reset(seed=None if seed is None else int(seed))
+        if self.render_mode == "human":
+            self.render()
         return frame.observations, self._infos(frame.infos, mask)
 
     def _checked_mask(self, given: Any) -> np.ndarray:
@@ -107,6 +111,8 @@ class MeltingpotVectorEnv(VectorEnv):
                 }
                 shown = rows.reset(rows=ended)
         infos = self._infos(shown.infos) | final
+        if self.render_mode == "human":
+            self.render()
         return shown.observations, rewards, frame.terminated, frame.truncated, infos
 
     def _infos(self, values: Mapping[str, Any], rows: np.ndarray | None = None) -> dict[str, Any]:
@@ -124,8 +130,16 @@ class MeltingpotVectorEnv(VectorEnv):
         return infos
 
     def render(self) -> tuple[Any, ...] | None:
-        """Returns the world's picture for each row, if `render_mode` is "rgb_array"."""
-        return None if self.render_mode is None else tuple(self._rows.pictures())
+        """Returns the world of each row as `render_mode` says; "human" shows the first game's."""
+        if self.render_mode is None:
+            return None
+        mode, fps = self.render_mode, self.metadata["render_fps"]
+        worlds = self._rows.worlds()
+        if mode == "human":
+            self._screen.present(worlds[0], mode, fps)
+            return None
+        return tuple(self._rows.by_row(self._screen.present(world, mode, fps) for world in worlds))
 
     def close_extras(self) -> None:
+        self._screen.close()
         self.torchrl_env.close()

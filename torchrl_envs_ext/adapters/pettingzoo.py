@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._match import Match
-from torchrl_envs_ext.adapters._numpy_env import METADATA, Observation
+from torchrl_envs_ext.adapters._numpy_env import Observation
+from torchrl_envs_ext.adapters._screens import METADATA, check_mode
 
 __all__ = ["MeltingpotParallelEnv"]
 
@@ -33,7 +33,8 @@ class MeltingpotParallelEnv(ParallelEnv):
             if "max_steps" in options:
                 raise ValueError("max_cycles is another name for max_steps. Pass only one.")
             options["max_steps"] = options.pop("max_cycles")
-        self._match = match = Match(name, render_mode, options)
+        check_mode("render_mode", render_mode)
+        self._match = match = Match(name, options)
         self.torchrl_env, self.render_mode = match.env, render_mode
         self.possible_agents = list(match.seats)
         self.agents: list[str] = []
@@ -69,6 +70,8 @@ class MeltingpotParallelEnv(ParallelEnv):
         """Starts the next episode, or the first of `seed`. There are no `options`."""
         self._match.reset(seed, options)
         self.agents = list(self.possible_agents)
+        if self.render_mode == "human":
+            self.render()
         return self._views()
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
@@ -82,6 +85,8 @@ class MeltingpotParallelEnv(ParallelEnv):
         terminations, truncations = (dict.fromkeys(self.agents, flag) for flag in ending)
         if any(ending):
             self.agents = []
+        if self.render_mode == "human":
+            self.render()
         return observations, rewards, terminations, truncations, infos
 
     def _views(self) -> tuple[dict[str, Observation], dict[str, dict[str, Any]]]:
@@ -90,12 +95,10 @@ class MeltingpotParallelEnv(ParallelEnv):
             {agent: self._match.info(agent) for agent in self.agents},
         )
 
-    def render(self, mode: str | None = None) -> np.ndarray | None:
-        """Returns the world's picture, if `render_mode` or RLlib's `mode` asks for it."""
-        if mode is None:
-            return self._match.render()
-        _checks.one_of("mode", mode, ["rgb_array"])
-        return self.state()
+    def render(self, mode: str | None = None) -> np.ndarray | str | None:
+        """Returns or shows the world, as RLlib's `mode` or else `render_mode` says."""
+        check_mode("mode", mode)
+        return self._match.render(mode or self.render_mode, self.metadata["render_fps"])
 
     def close(self) -> None:
-        self.torchrl_env.close()
+        self._match.close()

@@ -14,8 +14,9 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 )
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.adapters._numpy_env import METADATA, Observation
+from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
+from torchrl_envs_ext.adapters._screens import METADATA
 from torchrl_envs_ext.core.streams import seed_chain
 
 __all__ = ["MeltingpotVecEnv"]
@@ -34,7 +35,9 @@ class MeltingpotVecEnv(VecEnv):
     def __init__(
         self, name: Any, num_envs: int = 1, *, render_mode: str | None = None, **options: Any
     ) -> None:
-        self._rows = rows = PlayerRows(name, num_envs, render_mode, options)
+        if render_mode is not None:
+            _checks.one_of("render_mode", render_mode, ["rgb_array"])
+        self._rows = rows = PlayerRows(name, num_envs, options)
         self.torchrl_env, self.render_mode = rows.env, render_mode
         self.num_games, self.num_players = rows.games, rows.players
         self._every_row = np.ones(rows.size, np.bool_)
@@ -45,7 +48,7 @@ class MeltingpotVecEnv(VecEnv):
             highest = len(rows.env.tile_names) - 1
             space["TILES"] = spaces.Box(0, highest, tiles.shape, np.dtype(tiles.dtype).type)
         super().__init__(rows.size, space, rows.action_space)
-        self.metadata["render_fps"] = METADATA["render_fps"]  # type: ignore[assignment]
+        self.metadata["render_fps"] = METADATA["render_fps"]
 
     def seed(self, seed: int | None = None) -> list[int | None]:
         """Restarts the games' streams at the next `reset()`, and returns each row's seed."""
@@ -85,12 +88,12 @@ class MeltingpotVecEnv(VecEnv):
 
     def get_images(self) -> list[np.ndarray]:
         """Returns the world's picture for each row."""
-        return self._rows.pictures()
+        return self._rows.by_row(self._rows.worlds())
 
     def render(self, mode: str | None = None) -> np.ndarray | None:
         """Returns a mosaic with each game's world, if `render_mode` is "rgb_array"."""
         if self.render_mode is not None and mode in (None, self.render_mode):
-            return tile_images(self.get_images()[:: self.num_players])
+            return tile_images(list(self._rows.worlds()))
         return super().render(mode)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
