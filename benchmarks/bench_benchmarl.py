@@ -60,7 +60,7 @@ def main():
     default = ["collaborative_cooking__cramped", "prisoners_dilemma_in_the_matrix__arena"]
     parser.add_argument("substrates", nargs="*", default=[*default, "commons_harvest__open"])
     parser.add_argument("--num-envs", type=int, default=10, help="BenchMARL's own default is 10")
-    parser.add_argument("--frames", type=int, default=1000, help="of one batch, over all envs")
+    parser.add_argument("--frames", type=int, default=500, help="of one batch, over all envs")
     parser.add_argument("--batches", type=int, default=3)
     parser.add_argument(
         "--parallel", action="store_true", help="parallel_collection for BenchMARL's own task"

@@ -28,8 +28,8 @@ from torchrl_envs_ext.pool.cores import usable_cores
 
 PEERS = {"clean_up": "clean_up", "commons_harvest__open": "harvest_common_open"}
 OURS = {"tiles": 256, "rgb": 64}
-SCANNED = 2048  # Env-steps in one call, at least.
-ROUNDS = 3
+SCANNED = 1024  # Env-steps in one call, at least.
+ROUNDS = 2
 
 
 def peer_play(env, games):
@@ -47,7 +47,7 @@ def peer_play(env, games):
         # Observations and rewards are carried and returned, so XLA cannot leave them out.
         return jax.lax.scan(one_step, carry, jax.random.split(key, steps))[0]
 
-    key, steps = jax.random.key(0), max(SCANNED // games, 8)
+    key, steps = jax.random.key(0), max(SCANNED // games, 4)
     observations, state = env.reset(key)
     one = observations, state, np.zeros(env.num_agents, np.float32)
     first = jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], games, 0), one)

@@ -7,11 +7,13 @@ Needs stock dm-meltingpot, pygame, and the peers:
 
 Shimmy holds stock's PettingZoo wrapper up to 2.0.0. SuperSuit is timed in this process and on
 one process a core, and the faster counts. Each figure is a game's step, with a thousandth of a
-reset. The floor is the TorchRL env's own `step`, with the same observations.
+reset. Stock also draws the world's picture, which Shimmy drops and ours leave out. The TorchRL
+env's own `step`, with the same observations, shows what an adapter adds.
 """
 
 import argparse
 import contextlib
+import multiprocessing
 
 import meltingpot.substrate  # noqa: F401  Shimmy expects it to be imported.
 import numpy as np
@@ -49,7 +51,7 @@ def supersuit_stack(name, choices, games, steps, processes):
         return as_rows(supersuit.concat_vec_envs_v1(rows, games, processes), choices, games, steps)
 
 
-def floor(name, games):
+def torchrl_step(name, games):
     """Returns the time, and the number of actions."""
     with MeltingpotEnv(name, num_envs=games, seed=0, world_rgb=False) as env:
         choices, blank = len(env.action_names), env.full_action_spec.zero()
@@ -60,7 +62,7 @@ def floor(name, games):
 
 def measure(name, args):
     games, cores = args.num_envs, usable_cores()
-    least, choices = floor(name, games)
+    direct, choices = torchrl_step(name, games)
     peer = min(supersuit_stack(name, choices, cores, args.peer_steps, n) for n in (0, cores))
     ours = [
         as_rows(factory(name, games, seed=0, observations=observations), choices, games, STEPS)
@@ -70,7 +72,7 @@ def measure(name, args):
             (gymnasium_vector_env, "tiles"),
         )
     ]
-    return [*(f"{time:.1f}" for time in (peer, least, *ours)), *(peer / time for time in ours)]
+    return [*(f"{time:.1f}" for time in (peer, direct, *ours)), *(peer / time for time in ours)]
 
 
 def main():
@@ -82,11 +84,13 @@ def main():
     parser.add_argument("--num-envs", type=int, default=64, help="SuperSuit gets one game a core")
     parser.add_argument("--peer-steps", type=int, default=200)
     args = parser.parse_args()
+    # Importing TorchRL chose "spawn", with which each of SuperSuit's workers imports TensorFlow.
+    multiprocessing.set_start_method("fork", force=True)
     # All is measured before anything is printed, since stock Melting Pot logs a lot.
     results = {name: measure(name, args) for name in args.substrates}
     print(f"Microseconds for one game's step, among {args.num_envs} games; then the speed-ups.")
     ours = ("Gymnasium", "SB3", "Gymnasium, tiles")
-    with table("Substrate", "SuperSuit", "Floor", *ours, *ours) as row:
+    with table("Substrate", "SuperSuit", "TorchRL", *ours, *ours) as row:
         for name, cells in results.items():
             row(name, *cells)
 
