@@ -15,6 +15,7 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from torchrl_envs_ext import gymnasium_env, gymnasium_vector_env, sb3_vec_env
+from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 
 KITCHEN = "collaborative_cooking__cramped"
 HARVEST = "commons_harvest__open"
@@ -271,6 +272,29 @@ def test_no_python_runs_for_each_row(shut, mode):
     few, many = lines(10), lines(210)
     assert min(few) > 50
     assert (np.subtract(many, few) < 100).all()  # A line for each game would add 200.
+
+
+def test_a_step_that_restarts_a_game_draws_once(shut, monkeypatch):
+    draws, draw = [], NativeBatch.draw
+    monkeypatch.setattr(NativeBatch, "draw", lambda *args: draws.append(1) or draw(*args))
+    envs = shut(gymnasium_vector_env(KITCHEN, 2, max_steps=1))
+    envs.reset()
+    assert [envs.step([0] * 4)[3].all() for _ in range(3)] == [True, False, True]
+    assert len(draws) == 4
+    envs.close()
+    with pytest.raises(RuntimeError, match="the env is closed"):
+        envs.step([0] * 4)
+
+
+def test_a_state_saved_after_an_autoreset_resumes(shut):
+    envs, later = (shut(gymnasium_vector_env(HARVEST, 2, max_steps=3, seed=s)) for s in (0, 1))
+    envs.reset(), later.reset()
+    actions = np.random.default_rng(0).integers(8, size=(9, 14))
+    for each in actions[:5]:
+        envs.step(each)
+    later.torchrl_env.load_state_dict(envs.torchrl_env.state_dict())
+    for each in actions[5:]:
+        assert_equal(later.step(each), envs.step(each))
 
 
 def trained(env, policy, seed=2):

@@ -15,6 +15,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games, _numpy_env
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.core.compat import trusted_tensordict
+from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
 from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
 
 
@@ -59,13 +60,14 @@ class PlayerRows:
         return self._frame(self.env._reset(mask, seed=seed))
 
     def step(self, actions: Any) -> tuple[Frame, np.ndarray]:
-        """Returns the next frame and the rewards. Rows that have ended stand still, unpaid."""
+        """Returns the next frame and the rewards. Rows that had ended restart, unpaid."""
         if self.ended is None:
             raise RuntimeError("The env has not been reset. Call reset() before step().")
         shape = torch.Size((self.games, self.players))
         chosen = torch.from_numpy(self._checked(actions, self.ended).reshape(shape))
         entries: dict[str, Any] = {self._group: trusted_tensordict({"action": chosen}, shape, None)}
         if self.ended.any():
+            _restart_undrawn(self.env, np.flatnonzero(self.ended[:: self.players]).tolist())
             entries["_step"] = self._by_game(~self.ended)
         data = self.env._step(trusted_tensordict(entries, shape[:1], None))
         return self._frame(data), data.get(self._group).get("reward").numpy().reshape(-1)
@@ -115,6 +117,13 @@ class PlayerRows:
     def by_row(self, by_game: Iterable[Any]) -> list[Any]:
         """Returns each game's value once for each of its rows, which share it."""
         return [value for value in by_game for _ in range(self.players)]
+
+
+@one_at_a_time
+def _restart_undrawn(env: SimulatorEnv, games: list[int]) -> None:
+    """A reset would draw every game, and among thousands one restarts in nearly every step."""
+    env._ready("step")
+    env._reset_rows(games, {})
 
 
 def split(arrays: Mapping[str, Any], rows: np.ndarray) -> np.ndarray:

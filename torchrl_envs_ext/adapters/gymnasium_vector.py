@@ -88,15 +88,12 @@ class MeltingpotVectorEnv(VectorEnv):
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Plays one action for each row, and resets games as `autoreset_mode` says."""
         rows, waiting = self._rows, self._rows.ended
-        restarting = waiting is not None and waiting.any()
-        if restarting and self.autoreset_mode is AutoresetMode.DISABLED:
+        if self.autoreset_mode is AutoresetMode.DISABLED and waiting is not None and waiting.any():
             raise RuntimeError(
                 "A game has ended, and autoreset is disabled. Call "
                 'reset(options={"reset_mask": terminations | truncations}) before step().'
             )
-        frame, rewards = rows.step(actions)  # First, so that a bad action changes nothing.
-        if restarting:
-            frame = rows.reset(rows=waiting)
+        frame, rewards = rows.step(actions)
         shown, final = frame, {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             ended = frame.terminated | frame.truncated
