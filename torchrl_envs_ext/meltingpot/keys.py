@@ -25,6 +25,8 @@ class ObservationOptions:
     """If given, the engine's other observations are left out."""
     events: bool = False
     """Whether each player's counts of the step's events are given too."""
+    players: tuple[int, ...] | None = None
+    """If given, only these players' own observations are given, or drawn."""
 
 
 def refuse_reset_options(options: Mapping[str, Any]) -> None:

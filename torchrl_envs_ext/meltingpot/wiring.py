@@ -58,20 +58,23 @@ class Wiring:
         offered = self._offered(blueprint, specs)
         if not options.world_rgb:
             offered.pop((WORLD, "RGB"), None)
-        fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((players,), np.float64)}
+        shown = range(players) if options.players is None else options.players
+        fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((len(shown),), np.float64)}
         self.sources: dict[Key, tuple[str, ...]] = {}
         self.tiled: dict[Key, tuple[str, ...]] = {}
         for key, names in offered.items():
             if options.only is not None and (key[0] == WORLD or key[1] not in options.only):
                 continue
             shape, dtype = _common_spec(key[1], names, specs)
+            if key[0] != WORLD:
+                names = tuple(names[player] for player in shown)
             if key[1] == "RGB" and options.atlas:
                 shape = options.atlas.tiles_shape(shape)
                 key, dtype = (key[0], "TILES"), options.atlas.dtype
                 self.tiled[key] = names
             else:
                 self.sources[key] = names
-            fields[key] = Field(shape if key[0] == WORLD else (players, *shape), dtype)
+            fields[key] = Field(shape if key[0] == WORLD else (len(shown), *shape), dtype)
         self.counted = declared_events(settings) if options.events else {}
         counts = sorted({*self.counted.values()})
         self.layout = Layout(
