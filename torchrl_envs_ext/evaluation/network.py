@@ -113,16 +113,22 @@ class PlayerNetwork(nn.Module):
         self.head = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), last)
 
     def forward(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
+        self._check_picture(picture)
+        return self.head(self._with_vectors(self.torso(picture), vectors))
+
+    def _check_picture(self, picture: torch.Tensor) -> None:
         if list(picture.shape[-3:]) != self.config["picture"]:
             raise ValueError(
                 f"This network takes pictures of shape {tuple(self.config['picture'])}, got "
                 f"{tuple(picture.shape[-3:])}. Use it on the substrate that it was made for."
             )
-        parts = [self.torso(picture)]
+
+    def _with_vectors(self, features: torch.Tensor, vectors: Sequence[torch.Tensor]) -> torch.Tensor:
+        parts = [features]
         for vector, shape in zip(vectors, self.config["vectors"].values(), strict=True):
-            flat = vector.to(parts[0].dtype).reshape(*picture.shape[:-3], math.prod(shape))
+            flat = vector.to(features.dtype).reshape(*features.shape[:-1], math.prod(shape))
             parts.append(flat.sign() * flat.abs().log1p())  # Counts and rewards have no bound.
-        return self.head(torch.cat(parts, -1))
+        return torch.cat(parts, -1)
 
 
 class _PixelEncoder(nn.Module):

@@ -8,13 +8,17 @@ import torch
 from tensordict.nn import InteractionType, TensorDictModule
 from torchrl.modules import ProbabilisticActor
 
+from torchrl_envs_ext.evaluation.estimate import LogitEstimator
 from torchrl_envs_ext.evaluation.network import PlayerNetwork, chosen_group
+from torchrl_envs_ext.meltingpot.scenarios.categorical_squad import CategoricalPolicy, Estimator
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
 __all__ = ["PlayerPolicy"]
 
+_SETTINGS = ("in_keys", "out_keys", "distribution_class", "distribution_kwargs")
 
-class PlayerPolicy(ProbabilisticActor):
+
+class PlayerPolicy(ProbabilisticActor, CategoricalPolicy):
     """A `ProbabilisticActor` over a `PlayerNetwork`, for a group of any size.
 
     It writes "logits", "action" (an index) and "action_log_prob" under the group.
@@ -65,3 +69,29 @@ class PlayerPolicy(ProbabilisticActor):
     def frame_skip(self) -> int:
         """The frames for which it held each action in training, and does as a bot."""
         return self.network.config.get("frame_skip", 1)
+
+    def _estimator(self) -> Estimator | None:
+        network = getattr(self.module[0], "module", None)
+        if type(self) is not PlayerPolicy or type(network) is not PlayerNetwork:
+            return None
+        with torch.device("meta"):  # Draws no random weights.
+            built = PlayerNetwork._from_config(network.config, network.tile_renderer)
+        unedited = _anatomy(self) == _anatomy(PlayerPolicy(built, group=self.group))
+        # Other devices and types round too coarsely.
+        fine = all(p.is_cpu and p.dtype in (torch.float32, torch.float64) for p in self.parameters())
+        return LogitEstimator(network) if unedited and fine else None
+
+
+def _anatomy(policy: PlayerPolicy) -> list[Any]:
+    """Returns what decides how a policy computes, but for its weights."""
+    return [
+        (
+            name,
+            type(part),
+            part.extra_repr(),
+            [*part._forward_pre_hooks, *part._forward_hooks],
+            [key for key, value in vars(part).items() if callable(value)],
+            [getattr(part, key, None) for key in _SETTINGS],
+        )
+        for name, part in policy.named_modules()
+    ]

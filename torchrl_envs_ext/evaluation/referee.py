@@ -2,21 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.engine import make_substrate
 from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
-from torchrl_envs_ext.meltingpot.scenarios.population import Cast, Population, Team
+from torchrl_envs_ext.meltingpot.scenarios.population import Cast, Population
+from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
-from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Layout, Simulator
+from torchrl_envs_ext.protocol import (
+    Arrays,
+    Ending,
+    Episode,
+    Episodes,
+    Failures,
+    Layout,
+    RowConfig,
+    Simulator,
+    StepArrays,
+)
 
-# An episode is played in turns of this many frames, so that Ctrl-C is soon obeyed.
-_TURN_FRAMES = 100
+Results = dict[int, dict[str, Any]]
+"""The rows of some finished episodes, by their place in the batch."""
+
+IN_EPISODE = "Raised in the episode of"
+"""How the note begins that names an error's episode."""
+
+# A batch is played in turns this long, so that Ctrl-C is soon obeyed.
+_TURN_SECONDS = 0.05
+# Each game on the Lua engine holds a whole interpreter.
+_MOST_ROWS = {"native": 100, "lua": 4}
+_MOST_POLICY_BYTES = 2**28
+_UNOBSERVED = ObservationOptions(only=(), players=())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,53 +48,90 @@ class Lineup:
     populations: Sequence[Population]
     engine: str
 
+    @property
+    def needs_workers(self) -> bool:
+        return self.engine == "lua" or any(each.needs_workers for each in self.populations)
+
+    @property
+    def most_rows(self) -> int:
+        """The episodes that one process should play at once."""
+        copies = sum(bot.episode_bytes for each in self.populations for bot in each.bots.values())
+        return max(1, min(_MOST_ROWS[self.engine], _MOST_POLICY_BYTES // max(copies, 1)))
+
 
 class Referee(Simulator):
-    """Has no arrays: it is driven by `reset` and `play`, and returns an episode's row."""
+    """Has no arrays: `reset` names a batch of episodes, and `play` returns their results."""
 
-    def __init__(self, lineups: Mapping[str, Lineup], max_steps: int | None) -> None:
-        self._lineups, self._max_steps = lineups, max_steps
+    def __init__(self, lineups: Mapping[str, Lineup], max_steps: int | None, threads: int) -> None:
+        self._lineups, self._max_steps, self._threads = lineups, max_steps, threads
         self._name: str | None = None
+        self._playing: Generator[Results] | None = None
 
     def layout(self) -> Layout:
         return Layout({}, {}, {})
 
     def reset(self, episode: Episode, **options: Any) -> None:
         name = options["name"]
-        lineup = self._lineups[name]
         if name != self._name:
-            blueprint = Blueprint(lineup.cast.substrate, lineup.cast.roles)
-            self._game = make_substrate(lineup.engine, blueprint, ObservationOptions(only=()))
-            self._name = name
-        self._game.reset(episode)
-        observations = BotObservations(self._game)
-        self._teams = [Team(population, observations, episode) for population in lineup.populations]
-        self._actions = np.zeros(self._game.players, np.int64)
-        self._returns = np.zeros(self._game.players)
+            cast = self._lineups[name].cast
+            self._blueprint, self._name = Blueprint(cast.substrate, cast.roles), name
+        self.close()
+        self._playing = self._play(name, options["seeds"])
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
-        for team in self._teams:
-            team.act(self._actions)
-        return self._game.step({ACTION: self._actions}, {REWARD: self._returns})
+        raise NotImplementedError("A referee is driven by `play`.")
 
     def observe(self, out: Arrays) -> None:
-        """The teams read the game themselves."""
+        """The bots read the games themselves."""
 
-    def play(self) -> dict[str, Any] | None:
-        """Plays one turn, and returns the episode's results once it is over."""
-        for _ in range(_TURN_FRAMES):
-            if self.step({}, {}) or self._game.frame == self._max_steps:
-                return self._results()
-        return None
+    def play(self) -> Results:
+        """Plays one turn, and returns the episodes that ended in it."""
+        assert self._playing is not None
+        ended: Results = {}
+        deadline = time.monotonic() + _TURN_SECONDS
+        for results in self._playing:
+            ended |= results
+            if time.monotonic() > deadline:
+                break
+        return ended
 
-    def _results(self) -> dict[str, Any]:
-        assert self._name is not None
-        row: dict[str, Any] = {"steps": self._game.frame}
-        for population, team in zip(
-            self._lineups[self._name].populations, self._teams, strict=True
-        ):
-            side, returns = population.side, self._returns[population.players]
-            row[f"{side}_per_capita_return"] = float(returns.mean()) if len(returns) else np.nan
-            row[f"{side}_player_names"] = team.names
-            row[f"{side}_player_returns"] = returns.tolist()
-        return row
+    def _play(self, name: str, seeds: Sequence[int]) -> Generator[Results]:
+        """Yields after each reset and each frame."""
+
+        def check(failures: Failures) -> None:
+            for row, error in sorted(failures.items()):
+                error.add_note(f"{IN_EPISODE} {name} with seed {seeds[row]}.")
+                raise error
+
+        lineup, size = self._lineups[name], len(seeds)
+        episodes = Episodes.of(Episode(seed, 0) for seed in seeds)
+        games = Scenarios(
+            lineup.engine, self._blueprint, _UNOBSERVED, lineup.populations, threads=self._threads
+        )
+        with contextlib.closing(games):
+            games.start(episodes, RowConfig(max_frames=self._max_steps))
+            for row in range(size):
+                check(games.reset(np.arange(size) == row, episodes))
+                yield {}
+            nobody, frames = np.zeros((size, 0)), np.zeros(size, np.int64)
+            arrays = StepArrays({ACTION: nobody}, {REWARD: nobody}, frames, np.zeros(size, np.uint8))
+            playing = np.ones(size, np.bool_)
+            while playing.any():
+                check(games.step(playing, arrays))
+                ended = np.flatnonzero(playing & (arrays.endings != 0)).tolist()
+                playing[ended] = False
+                yield {row: _results(games, lineup, row, int(frames[row])) for row in ended}
+
+    def close(self) -> None:
+        if self._playing:
+            self._playing.close()
+
+
+def _results(games: Scenarios, lineup: Lineup, row: int, steps: int) -> dict[str, Any]:
+    results: dict[str, Any] = {"steps": steps}
+    for side in (population.side for population in lineup.populations):
+        returns = games.bot_returns(row, side)
+        results[f"{side}_per_capita_return"] = float(np.mean(returns)) if returns else np.nan
+        results[f"{side}_player_names"] = games.bot_names(row, side)
+        results[f"{side}_player_returns"] = returns
+    return results

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -16,7 +18,7 @@ from torchrl_envs_ext.core.streams import seed_chain
 from torchrl_envs_ext.evaluation.baselines import read_ranges
 from torchrl_envs_ext.evaluation.referee import Lineup, Referee
 from torchrl_envs_ext.evaluation.results import Evaluation
-from torchrl_envs_ext.evaluation.schedule import play_all
+from torchrl_envs_ext.evaluation.schedule import play_all, split
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.engine import choose_engine
 from torchrl_envs_ext.meltingpot.env import PERMITTED_OBSERVATIONS
@@ -26,12 +28,17 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
     NamesByRole,
     Population,
     make_bots,
+    refuse_unused_roles,
 )
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.cores import usable_cores
 
 __all__ = ["evaluate"]
+
+_TIMEOUT = 300.0
+# Starting a process takes seconds, in which the quick bots play about this many episodes.
+_EPISODES_WORTH_A_WORKER = 100
 
 
 def evaluate(
@@ -49,7 +56,7 @@ def evaluate(
     max_steps: int | None = None,
     engine: str = "auto",
     num_workers: int | None = None,
-    worker_timeout: float = 300.0,
+    worker_timeout: float = _TIMEOUT,
     progress: bool = True,
 ) -> Evaluation:
     """Plays whole episodes, with each focal player drawn from a population.
@@ -62,7 +69,8 @@ def evaluate(
         scenarios: Names of scenarios. A substrate's name makes all its players focal.
         episodes: Episodes for each scenario.
         seed: Fixes the worlds, the draws of both populations and their sampling.
-        names_by_role: Which of the population may fill each role; by default all.
+        names_by_role: Which of the population may fill each role; by default all. A role
+            that no focal player has is refused.
         background: A population in place of the scenarios' own bots, for cross-play.
         baselines: DeepMind's results file, to add normalised scores.
         deterministic: Whether focal policies take their most likely action, or sample.
@@ -70,9 +78,10 @@ def evaluate(
         float_dtype: The dtype of floating observations, if not the engine's float64.
         max_steps: Cuts episodes short, for a trial. The protocol plays them whole.
         engine: "auto", "native" or "lua", as for `MeltingpotEnv`. The results are the same.
-        num_workers: Episodes in parallel; 0 plays in this process. By default the
-            usable cores.
-        worker_timeout: Seconds that a worker may take over a reset or 100 frames.
+        num_workers: Processes, each of which plays a batch of episodes; 0 plays in this
+            one, on one thread. By default the usable cores are used, as threads if the
+            run is too short to repay starting processes.
+        worker_timeout: Seconds that a worker may take over a reset, or a frame of its batch.
         progress: Whether to show a progress bar.
     """
     for module in ("pandas", "scipy"):  # Now, and not after hours of play.
@@ -115,16 +124,21 @@ def evaluate(
         )
         for name, cast in casts.items()
     }
+    roles = (role for cast in casts.values() for role in cast.side(True).values())
+    refuse_unused_roles(names_by_role, "focal", roles)
     seeds = seed_chain(seed, episodes)
-    jobs = [(name, episode_seed) for name in casts for episode_seed in seeds]
-    workers = _workers(num_workers, len(jobs))
-    referee = functools.partial(Referee, lineups, max_steps)
-    with tqdm(total=len(jobs), desc="Evaluating", unit="episode", disable=not progress) as bar:
+    workers = _workers(num_workers, lineups.values(), episodes, worker_timeout != _TIMEOUT)
+    # With a scenario for each worker, large batches already keep them all busy.
+    sharing = max(1, math.ceil(workers / len(lineups)))
+    jobs = [job for name in casts for job in split(name, seeds, lineups[name].most_rows, sharing)]
+    threads = usable_cores() if num_workers is None and not workers else 1
+    referee = functools.partial(Referee, lineups, max_steps, threads)
+    listed = list(itertools.product(casts, enumerate(seeds)))
+    with tqdm(total=len(listed), desc="Evaluating", unit="episode", disable=not progress) as bar:
         results = play_all(referee, jobs, workers, worker_timeout, bar.update)
     rows = [
-        {"scenario": name, "substrate": casts[name].substrate, "episode": i % episodes, "seed": s}
-        | result
-        for i, ((name, s), result) in enumerate(zip(jobs, results, strict=True))
+        {"scenario": name, "substrate": casts[name].substrate, "episode": i, "seed": s} | result
+        for (name, (i, s)), result in zip(listed, results, strict=True)
     ]
     settings = {
         "seed": seed,
@@ -148,11 +162,14 @@ def _engines(asked: str, casts: Iterable[Cast]) -> dict[Any, str]:
     return {game: choice.name for game, choice in choices.items()}
 
 
-def _workers(asked: int | None, jobs: int) -> int:
-    if asked is None:
-        workers = min(usable_cores(), jobs) if os.name == "posix" else 0
-        return workers if workers > 1 else 0
-    return min(_checks.integer("num_workers", asked, minimum=0), jobs)
+def _workers(asked: int | None, lineups: Collection[Lineup], episodes: int, guarded: bool) -> int:
+    total = len(lineups) * episodes
+    if asked is not None:
+        return min(_checks.integer("num_workers", asked, minimum=0), total)
+    if not (guarded or any(lineup.needs_workers for lineup in lineups)):
+        total //= _EPISODES_WORTH_A_WORKER
+    workers = min(usable_cores(), total) if os.name == "posix" else 0
+    return workers if workers > 1 else 0
 
 
 def _casts(scenarios: str | Iterable[str]) -> Mapping[str, Cast]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -11,14 +13,22 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.evaluation.referee import IN_EPISODE
 from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.pool.supervisor import WorkerPool
 from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig
 
-Job = tuple[str, int]
-"""A scenario's name, and the seed whose first episode is played."""
+Job = tuple[str, Sequence[int]]
+"""A scenario's name, and the seeds whose first episodes are played as one batch."""
+
+
+def split(name: str, seeds: Sequence[int], most: int, workers: int) -> list[Job]:
+    """Returns batches of about equal size, as many for each of `workers`."""
+    count = min(math.ceil(len(seeds) / (most * workers)) * workers, len(seeds))
+    edges = [len(seeds) * part // count for part in range(count + 1)]
+    return [(name, seeds[start:stop]) for start, stop in itertools.pairwise(edges)]
 
 
 def play_all(
@@ -26,11 +36,11 @@ def play_all(
     jobs: Sequence[Job],
     workers: int,
     timeout: float,
-    on_episode: Callable[[], Any],
+    on_episodes: Callable[[int], Any],
 ) -> list[dict[str, Any]]:
-    """Returns the results in the order of `jobs`; the first failure ends all the work."""
+    """Returns the episodes' results in the order of `jobs`; the first failure ends all the work."""
     waiting = collections.deque(enumerate(jobs))
-    results: dict[int, dict[str, Any]] = {}
+    results: list[dict[int, dict[str, Any]]] = [{} for _ in jobs]
     stop, counting = threading.Event(), threading.Lock()
 
     def work() -> None:
@@ -40,17 +50,15 @@ def play_all(
         with contextlib.closing(pool):
             while not stop.is_set():
                 try:
-                    index, job = waiting.popleft()
+                    index, (name, seeds) = waiting.popleft()
                 except IndexError:
                     return
-                episode = Episodes.of([Episode(job[1], 0)])
-                row = _run(pool, job, "reset", episode, {"name": job[0]})
-                while row is None and not stop.is_set():
-                    row = _run(pool, job, "call", "play", ())
-                if row is not None:
+                _run(pool, name, seeds, "reset", recipe[2], {"name": name, "seeds": seeds})
+                while len(results[index]) < len(seeds) and not stop.is_set():
+                    ended = _run(pool, name, seeds, "call", "play", ())
                     with counting:
-                        results[index] = row
-                        on_episode()
+                        results[index] |= ended
+                        on_episodes(len(ended))
 
     if workers:
         with futures.ThreadPoolExecutor(workers, "evaluate") as threads:
@@ -63,10 +71,10 @@ def play_all(
                 stop.set()
     else:
         work()
-    return [results[index] for index in range(len(jobs))]
+    return [batch[row] for batch in results for row in sorted(batch)]
 
 
-def _run(pool: LocalPool | WorkerPool, job: Job, method: str, *args: Any) -> Any:
+def _run(pool: LocalPool | WorkerPool, name: str, seeds: Sequence[int], method: str, *args: Any) -> Any:
     outcome = pool.run(method, np.ones(1, np.bool_), *args)
     if not outcome.failures:
         return outcome.results.get(0)
@@ -75,5 +83,6 @@ def _run(pool: LocalPool | WorkerPool, job: Job, method: str, *args: Any) -> Any
         # A policy's mistake raises the same type with workers as without.
         error.__cause__.add_note(str(error))
         error = error.__cause__
-    error.add_note(f"Raised in the episode of {job[0]} with seed {job[1]}.")
+    if not any(note.startswith(IN_EPISODE) for note in getattr(error, "__notes__", ())):
+        error.add_note(f"Raised in the episodes of {name} with the seeds {list(seeds)}.")
     raise error

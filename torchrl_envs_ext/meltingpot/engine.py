@@ -12,7 +12,7 @@ from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
 from torchrl_envs_ext.meltingpot.native import games
-from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrate
+from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrates
 from torchrl_envs_ext.meltingpot.stock import checked, source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.substrate import Substrate
@@ -60,8 +60,13 @@ def describe(name: str) -> dict[str, Any]:
 
 
 def make_substrate(
-    engine: str, blueprint: Blueprint, options: ObservationOptions, prefetch: bool = False
-) -> Substrate:
+    engine: str,
+    blueprint: Blueprint,
+    options: ObservationOptions,
+    prefetch: bool = False,
+    threads: int = 1,
+) -> Substrate | NativeSubstrates:
+    """Returns what bots can read: one game on the Lua engine, or a whole native batch."""
     if engine == "native":
-        return NativeSubstrate(blueprint, options)
+        return NativeSubstrates(blueprint, options, threads)
     return LuaSubstrate(blueprint, options, prefetch)

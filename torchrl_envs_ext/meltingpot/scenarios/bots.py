@@ -6,9 +6,8 @@ import abc
 import functools
 import importlib.util
 import os
-import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,33 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.catalogue import stock
 from torchrl_envs_ext.meltingpot.scenarios import models
 from torchrl_envs_ext.meltingpot.scenarios.catalogue import NOOP_BOT, bot_configs
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat
 from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.protocol import Failures
 
-Act = Callable[[], Sequence[int] | np.ndarray]
-"""Returns the actions of a bot's players, for the game's current frame."""
+
+class Squad(abc.ABC):
+    """One bot, in all the rows of a batch that it was drawn for."""
+
+    def __init__(self, observations: BotObservations) -> None:
+        self.observations = observations
+
+    def start(self, seat: Seat) -> None:  # noqa: B027
+        """Takes a seat, in a game that has just been reset."""
+
+    @abc.abstractmethod
+    def choose(self, seat: Seat) -> Sequence[int] | np.ndarray:
+        """Returns the actions of one seat's players."""
+
+    def act(self, seats: Sequence[Seat], actions: np.ndarray) -> Failures:
+        """Writes the seats' entries of `actions`. These start at 0, and keep their values."""
+        failures = {}
+        for seat in seats:
+            try:
+                actions[seat.row].put(seat.players, self.choose(seat))
+            except Exception as error:
+                failures[seat.row] = error
+        return failures
 
 
 class Bot(abc.ABC):
@@ -29,34 +50,47 @@ class Bot(abc.ABC):
 
     identity: str
     """Equal for bots that play alike; saved states are checked against it."""
+    needs_workers = False
+    """Whether each row costs it so much Python that a batch is faster in processes."""
+    episode_bytes = 0
+    """The memory that it may need for each episode in play, where that is much."""
 
     @abc.abstractmethod
-    def start(
-        self, observations: BotObservations, players: Sequence[int], draws: random.Random
-    ) -> Act:
-        """Takes over `players` for one episode. All its chance comes from `draws`."""
+    def join(self, observations: BotObservations) -> Squad:
+        """Returns what plays for it in one batch of games."""
 
 
 class NoopBot(Bot):
     identity = NOOP_BOT
 
-    def start(
-        self, observations: BotObservations, players: Sequence[int], draws: random.Random
-    ) -> Act:
-        return lambda: [0] * len(players)
+    def join(self, observations: BotObservations) -> Squad:
+        return _NoopSquad(observations)
+
+
+class _NoopSquad(Squad):
+    def choose(self, seat: Seat) -> list[int]:
+        return [0] * len(seat.players)
+
+    def act(self, seats: Sequence[Seat], actions: np.ndarray) -> Failures:
+        return {}
 
 
 class RandomBot(Bot):
     identity = "random"
 
-    def start(
-        self, observations: BotObservations, players: Sequence[int], draws: random.Random
-    ) -> Act:
-        return lambda: [draws.randrange(observations.actions) for _ in players]
+    def join(self, observations: BotObservations) -> Squad:
+        return _RandomSquad(observations)
+
+
+class _RandomSquad(Squad):
+    def choose(self, seat: Seat) -> list[int]:
+        return [seat.draws.randrange(self.observations.actions) for _ in seat.players]
 
 
 class StockBot(Bot):
     """A saved model, alone or under a puppeteer, run by stock's own policy classes."""
+
+    needs_workers = True
 
     def __init__(self, name: str) -> None:
         self.identity, path = name, models.locate(name)
@@ -72,40 +106,52 @@ class StockBot(Bot):
             raise ImportError(f"The bot {name} needs TensorFlow. Run: {install}")
         self._path = str(path)
 
-    def start(
-        self, observations: BotObservations, players: Sequence[int], draws: random.Random
-    ) -> Act:
+    def join(self, observations: BotObservations) -> Squad:
+        return _StockSquad(observations, self.identity, self._path)
+
+
+class _StockSquad(Squad):
+    def __init__(self, observations: BotObservations, name: str, path: str) -> None:
+        super().__init__(observations)
+        self._name, self._path = name, path
+
+    def start(self, seat: Seat) -> None:
         policy = _saved_model(self._path)
         # Stock's policies and puppeteers draw from Python's global generator.
-        with seeded_globals(draws.getrandbits(64)):
-            if build_puppeteer := bot_configs()[self.identity].puppeteer_builder:
+        with seeded_globals(seat.draws.getrandbits(64)):
+            if build_puppeteer := bot_configs()[self._name].puppeteer_builder:
                 puppets = stock().load("utils.policies.puppet_policy")
                 policy = puppets.PuppetPolicy(build_puppeteer(), policy)
-            states = [policy.initial_state() for _ in players]
+            seat.state = policy, [policy.initial_state() for _ in seat.players]
 
-        def act() -> list[int]:
-            actions = [0] * len(players)
-            with seeded_globals(draws.getrandbits(64)):
-                for i, timestep in enumerate(stock_timesteps(observations, players)):
-                    actions[i], states[i] = policy.step(timestep, states[i])
-            return actions
+    def choose(self, seat: Seat) -> list[int]:
+        (policy, states), chosen = seat.state, [0] * len(seat.players)
+        timesteps = stock_timesteps(self.observations, seat)
+        with seeded_globals(seat.draws.getrandbits(64)):
+            for i, timestep in enumerate(timesteps):
+                chosen[i], states[i] = policy.step(timestep, states[i])
+        if not 0 <= min(chosen) <= max(chosen) < self.observations.actions:
+            raise ValueError(
+                f"The bot {self._name} chose {chosen}, but this substrate has "
+                f"{self.observations.actions} actions. It was made for another one."
+            )
+        return chosen
 
-        return act
 
-
-def stock_timesteps(observations: BotObservations, players: Sequence[int]) -> list[Any]:
-    """Returns what a stock scenario would send to these players' bots now."""
+def stock_timesteps(observations: BotObservations, seat: Seat) -> list[Any]:
+    """Returns what a stock scenario would send to the bots of a seat's players now."""
     import dm_env
 
-    game = observations.game
-    own = {name: observations.read(name, players) for name in observations.names}
-    world = {name: observations.read(name, players[:1])[0] for name in observations.world_names}
+    row, players, rewards = seat.row, seat.players, observations.rewards[seat.row].copy()
+    own = {name: observations.read(name, [seat]) for name in observations.names}
+    world = {name: observations.read_world(name, row) for name in observations.world_names}
     collective = own.pop("COLLECTIVE_REWARD")[0]
-    kind, discount = (dm_env.StepType.MID, 1.0) if game.frame else (dm_env.StepType.FIRST, 0.0)
+    begun = observations.frames[row] > 0
+    kind, discount = (dm_env.StepType.MID, 1.0) if begun else (dm_env.StepType.FIRST, 0.0)
     return [
         dm_env.TimeStep(
             kind,
-            game.frame_rewards[player, ...],
+            rewards[player, ...],
             discount,
             {"COLLECTIVE_REWARD": collective, **{k: v[i, ...] for k, v in own.items()}, **world},
         )

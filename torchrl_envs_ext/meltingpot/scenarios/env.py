@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 
 from torchrl_envs_ext.core.compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
-from torchrl_envs_ext.meltingpot.engine import make_substrate
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
-from torchrl_envs_ext.meltingpot.scenarios.population import Cast, NamesByRole, make_bots
-from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioGame
+from torchrl_envs_ext.meltingpot.scenarios.population import Cast, NamesByRole, make_bots, refuse_unused_roles
+from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
+from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -77,6 +78,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
         self._stock_bots = bots is None
         self._background = cast.background(bots, names_by_role)
+        refuse_unused_roles(names_by_role, "background", cast.side(False).values())
         super().__init__(cast.substrate, roles=cast.roles, permitted_only=permitted_only, **kwargs)
 
     @classproperty
@@ -86,12 +88,19 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
     def _plan_simulators(
         self, options: ObservationOptions, prefetch: bool, threads: int | None, shared: Any
     ) -> Factory:
-        if threads is not None:
-            raise ValueError("Bots run in Python, so a scenario has no threads. Pass num_workers.")
         focal = self._cast.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
-        game = functools.partial(make_substrate, self.engine, self._blueprint, options, prefetch)
-        return functools.partial(ScenarioGame, game, list(focal), self._background)
+        guarded = "worker_timeout" in shared or shared.get("on_worker_failure") == "restart"
+        if shared.get("num_workers") is None:
+            if self.engine == "lua":
+                super()._plan_simulators(options, prefetch, threads, shared)  # Threads as workers.
+            elif not guarded and (threads or not self._background.needs_workers):
+                shared["num_workers"] = 0
+        threads = threads or (usable_cores() if shared.get("num_workers") == 0 else 1)
+        options = dataclasses.replace(options, players=tuple(focal))
+        return functools.partial(
+            Scenarios, self.engine, self._blueprint, options, [self._background], prefetch, threads
+        )
 
     def _take_census(self) -> Atlas:
         return scenario_atlas(self._blueprint, self.engine)
@@ -99,12 +108,12 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
     def background_names(self) -> list[Any]:
         """Returns the bots that were drawn for this episode; a list of those for a batch."""
         self._require_episode("name the bots")
-        return self._per_row(self._call("background_names"))
+        return self._per_row(self._call("bot_names", "background"))
 
     def background_returns(self) -> list[Any]:
         """Returns each bot's return so far in this episode; a list of those for a batch."""
         self._require_episode("read the bots' returns")
-        return self._per_row(self._call("background_returns"))
+        return self._per_row(self._call("bot_returns", "background"))
 
     def _state_identity(self) -> dict[str, Any]:
         return {

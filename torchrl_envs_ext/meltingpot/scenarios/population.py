@@ -11,8 +11,8 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, named_bot
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
-from torchrl_envs_ext.protocol import Episode
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat
+from torchrl_envs_ext.protocol import Episode, Failures
 
 NamesByRole = Mapping[str, Collection[str]]
 
@@ -35,6 +35,16 @@ def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
     from torchrl_envs_ext.meltingpot.scenarios.torch_bot import PolicyOptions, TorchBot
 
     return TorchBot(name, policy, PolicyOptions(**options))
+
+
+def refuse_unused_roles(names_by_role: NamesByRole | None, side: str, roles: Iterable[str]) -> None:
+    """Refuses an entry of `names_by_role` for a role that none of the side's players has."""
+    roles = sorted(set(roles))
+    if unused := [role for role in names_by_role or () if role not in roles]:
+        raise ValueError(
+            f"No {side} player has the role {unused[0]!r}, so listing policies for it would have "
+            f"no effect. Drop it from names_by_role; the {side} roles are {', '.join(roles)}."
+        )
 
 
 class Population:
@@ -70,42 +80,52 @@ class Population:
         self.players = list(self.choices)
         self.bots = {name: bots[name] for names in self.choices.values() for name in names}
 
+    @property
+    def needs_workers(self) -> bool:
+        return any(bot.needs_workers for bot in self.bots.values())
+
     def identity(self) -> list[list[str]]:
         return [[self.bots[name].identity for name in names] for names in self.choices.values()]
 
+    def draw(self, episode: Episode, row: int) -> tuple[list[str], dict[str, Seat]]:
+        """Returns each player's bot, uniformly and with replacement, and each bot's seat."""
+        # Saved states rely on these draws: they must never change.
+        draws = random.Random(f"{self.side}/{episode.stream}/{episode.index}")
+        names = [names[int(draws.random() * len(names))] for names in self.choices.values()]
+        seats = {}
+        for name in sorted(set(names)):
+            players = tuple(p for p, n in zip(self.players, names, strict=True) if n == name)
+            seats[name] = Seat(row, players, random.Random(draws.getrandbits(64)))
+        return names, seats
 
-class Team:
-    """A population's draw for one episode: uniform, with replacement, as in stock.
+
+class Teams:
+    """A population's draws for the episodes of a batch.
 
     Attributes:
-        names: The bot of each of the population's players.
+        names: By row, the bot of each of the population's players.
     """
 
-    def __init__(
-        self, population: Population, observations: BotObservations, episode: Episode
-    ) -> None:
-        # Saved states rely on these draws: they must never change.
-        draws = random.Random(f"{population.side}/{episode.stream}/{episode.index}")
-        self.names = [
-            names[int(draws.random() * len(names))] for names in population.choices.values()
-        ]
-        self._choices, self._parts = observations.actions, []
-        for name in sorted(set(self.names)):
-            players = [p for p, n in zip(population.players, self.names, strict=True) if n == name]
-            own_draws = random.Random(draws.getrandbits(64))
-            self._parts.append(
-                (name, players, population.bots[name].start(observations, players, own_draws))
-            )
+    def __init__(self, population: Population, observations: BotObservations) -> None:
+        self.population, self.names = population, dict[int, list[str]]()
+        self._squads = {name: bot.join(observations) for name, bot in population.bots.items()}
+        self._seats: dict[str, dict[int, Seat]] = {name: {} for name in self._squads}
 
-    def act(self, actions: np.ndarray) -> None:
-        """Writes its players' entries of the whole game's `actions`."""
-        for name, players, act in self._parts:
-            actions[players] = chosen = act()
-            if not 0 <= min(chosen) <= max(chosen) < self._choices:
-                raise ValueError(
-                    f"The bot {name} chose {chosen}, but this substrate has {self._choices} "
-                    "actions. It was made for another one."
-                )
+    def start(self, row: int, episode: Episode) -> None:
+        for seats in self._seats.values():
+            seats.pop(row, None)
+        self.names[row], drawn = self.population.draw(episode, row)
+        for name, seat in drawn.items():
+            self._squads[name].start(seat)
+            self._seats[name][row] = seat
+
+    def act(self, rows: Sequence[int], actions: np.ndarray) -> Failures:
+        """Writes its players' entries of the whole batch's `actions`."""
+        failures: Failures = {}
+        for name, seats in self._seats.items():
+            if due := [seats[row] for row in rows if row in seats and row not in failures]:
+                failures |= self._squads[name].act(due, actions)
+        return failures
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import functools
 import hashlib
-import itertools
 import pickle
-import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import cloudpickle
-import numpy as np
 import torch
-from tensordict import TensorDict, TensorDictBase
-from tensordict.nn import InteractionType, set_interaction_type
 
-from torchrl_envs_ext.meltingpot.scenarios.bots import Act, Bot
+from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, Squad
+from torchrl_envs_ext.meltingpot.scenarios.isolation import seeded
 from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
-from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.scenarios.categorical_squad import CategoricalPolicy, CategoricalSquad
+from torchrl_envs_ext.meltingpot.scenarios.lockstep_squad import LockstepSquad
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.tiles.atlas import Atlas
-
-_PICTURES = {"rgb": "RGB", "tiles": "TILES"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,130 +55,17 @@ class TorchBot(Bot):
         self.atlas = renderer and Atlas(
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth
         )
+        self._categorical = isinstance(policy, CategoricalPolicy) and bool(policy._estimator())
+        if not self._categorical:
+            self.needs_workers, self.episode_bytes = True, len(self._pickled)
 
-    def start(
-        self, observations: BotObservations, players: Sequence[int], draws: random.Random
-    ) -> Act:
-        with _seeded(0, torch.device("cpu")):
+    def copy(self) -> Any:
+        with seeded(0, torch.device("cpu")):
             policy = pickle.loads(self._pickled)
-        return _Play(self, policy, observations, players, draws).act
+        return policy.eval() if isinstance(policy, torch.nn.Module) else policy
 
-
-class _Play:
-    """One episode of one policy."""
-
-    def __init__(
-        self,
-        bot: TorchBot,
-        policy: Any,
-        observations: BotObservations,
-        players: Sequence[int],
-        draws: random.Random,
-    ) -> None:
-        self._bot, self._policy, self._observations = bot, policy, observations
-        self._players, self._draws = players, draws
-        self._device = torch.device("cpu")
-        if isinstance(policy, torch.nn.Module):
-            policy.eval()
-            for tensor in itertools.chain(policy.parameters(), policy.buffers()):
-                self._device = tensor.device
-                break
-        options = bot.options
-        shown = [
-            name for name in observations.names if options.only is None or name in options.only
-        ]
-        picture = _PICTURES[options.observations]
-        self._names = bot.wanted or [picture if name == "RGB" else name for name in shown]
-        for name in self._names:
-            if ("RGB" if name == "TILES" else name) not in shown:
-                raise ValueError(
-                    f"The policy {bot.name!r} reads the observation {name!r}, but here it may "
-                    f"see only {', '.join(shown)}. Train it on this substrate, with "
-                    "permitted_only=True."
-                )
-        if "TILES" in self._names:
-            self._atlas = bot.atlas or _atlas(observations.game.blueprint, observations.game.engine)
-        self._data = TensorDict({}, [] if bot.group else [len(players)], device=self._device)
-        if bot.group:
-            self._data[bot.group] = TensorDict({}, [len(players)], device=self._device)
-
-    def _observe(self, name: str) -> torch.Tensor:
-        if name == "TILES":
-            return torch.from_numpy(self._observations.tiles(self._players, self._atlas))
-        value = torch.from_numpy(self._observations.read(name, self._players))
-        if value.is_floating_point():
-            value = value.to(self._bot.options.float_dtype or value.dtype)
-        return value[:, None] if value.ndim == 1 else value
-
-    def act(self) -> np.ndarray:
-        bot, data, frame = self._bot, self._data, self._observations.game.frame
-        if frame % bot.frame_skip:
-            return self._actions
-        own = data.get(bot.group) if bot.group else data
-        seen = {name: self._observe(name) for name in self._names}
-        own.set("observation", TensorDict(seen, own.batch_size, device=self._device))
-        if frame <= bot.frame_skip:
-            for level in (data, own):
-                level.set("is_init", torch.full((*level.batch_size, 1), frame == 0))
-        mode = (
-            InteractionType.DETERMINISTIC if bot.options.deterministic else InteractionType.RANDOM
-        )
-        seed = self._draws.getrandbits(63)
-        with _seeded(seed, self._device), torch.no_grad(), set_interaction_type(mode):
-            try:
-                result = self._policy(data)
-            except Exception as error:
-                error.add_note(
-                    f"Raised by the policy {bot.name!r}, playing {len(self._players)} players. "
-                    "The size of its group changes with the scenario and the draw."
-                )
-                raise
-        if isinstance(result, TensorDictBase) and result is not data:
-            data.update(result)
-        self._actions: np.ndarray = self._checked(data.pop((*bot.group, "action"), None))
-        if (upcoming := data.pop("next", None)) is not None:  # TorchRL's recurrent state.
-            data.update(upcoming)
-        return self._actions
-
-    def _checked(self, action: Any) -> np.ndarray:
-        count, choices = len(self._players), self._observations.actions
-        got = "nothing"
-        if isinstance(action, torch.Tensor):
-            values = action.numpy(force=True)
-            one_hot = np.eye(choices)[values.argmax(-1)] if values.shape == (count, choices) else 0
-            if np.ndim(one_hot) and (values == one_hot).all():
-                return values.argmax(-1)
-            if values.shape in ((count,), (count, 1)) and set(values.flat) <= set(range(choices)):
-                return values.reshape(count).astype(np.int64)
-            got = f"shape {values.shape}: {values.tolist()}"
-        raise ValueError(
-            f"The policy {self._bot.name!r} must write {(*self._bot.group, 'action')} for its "
-            f"{count} players, as indices below {choices} or one-hot; it wrote {got}."
-        )
-
-
-_atlas = functools.lru_cache(maxsize=8)(scenario_atlas)
-
-
-@contextlib.contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Lends seeded generators and one thread, so that every process computes alike."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        generators.append(torch.cuda.default_generators[device.index])
-    with seeded_globals(seed):
-        states, threads = [g.get_state() for g in generators], torch.get_num_threads()
-        try:
-            if threads > 1:
-                torch.set_num_threads(1)
-            for generator in generators:
-                generator.manual_seed(seed)
-            yield
-        finally:
-            if threads > 1:
-                torch.set_num_threads(threads)
-            for generator, state in zip(generators, states, strict=True):
-                generator.set_state(state)
+    def join(self, observations: BotObservations) -> Squad:
+        return (CategoricalSquad if self._categorical else LockstepSquad)(self, observations)
 
 
 def _interface(name: str, policy: Any) -> tuple[Key, list[str]]:
