@@ -2,7 +2,6 @@
 #include "batch/batch.h"
 #include "bindings/bindings.h"
 #include "vectors.h"
-#include "views/atlas.h"
 
 namespace engine::bindings {
 namespace {
@@ -18,7 +17,7 @@ using Outputs = std::vector<std::vector<std::vector<Rows>>>;
 // Its observations, their form, its counter, and the bytes of a part.
 using OutputPlan = std::tuple<std::vector<std::string>,
                               std::optional<std::shared_ptr<const CellForm>>, int, size_t>;
-using AtlasOrNone = std::shared_ptr<const Atlas>;
+using FormOrNone = std::shared_ptr<const CellForm>;
 using Failures = std::vector<std::tuple<int, bool, std::string>>;
 
 constexpr size_t kCacheBytes = size_t{4} << 20;
@@ -107,28 +106,28 @@ class PythonBatch {
     return run(rows, outputs, [&](const Job& job) { return batch_.observe(job); });
   }
 
-  // Returns a new array with one entry for each name.
-  nb::object read(int row, const std::vector<std::string>& names, const AtlasOrNone& atlas) {
+  // Returns a new array whose entry i is the observation `names[i]` of the row `rows[i]`.
+  // With a form, a picture has that form's bytes for each cell.
+  nb::object read(const std::vector<int>& rows, const std::vector<std::string>& names,
+                  const FormOrNone& form) {
     const Turn turn(user_);
-    const CompiledGame& game = batch_.game(row);
-    const Observation& first = game.observation(names.at(0));
+    const Observation& first = batch_.game(rows.at(0)).observation(names.at(0));
     Shape shape = first.shape;
-    const char* dtype = dtype_name(first.dtype);
-    if (atlas && first.source == Observation::Source::kPicture) {
-      shape = {first.view.rows(), first.view.columns(), atlas->depth()};
-      dtype = atlas->id_bytes() == 1 ? "uint8" : "int16";
-    }
+    if (form && first.source == Observation::Source::kPicture)
+      shape = {first.view.rows(), first.view.columns(), static_cast<int>(form->cell_bytes())};
     shape.insert(shape.begin(), static_cast<int>(names.size()));
-    nb::object result = new_array(shape, dtype);
-    auto* out = static_cast<uint8_t*>(nb::cast<Array<>>(result).data());
-    for (const std::string& name : names) {
-      const Observation& each = game.observation(name);
-      if (each.shape != first.shape || each.dtype != first.dtype || each.source != first.source) {
-        throw std::invalid_argument("The players differ in the observation '" + name +
+    nb::object result = new_array(shape, dtype_name(first.dtype));
+    const auto array = nb::cast<Array<>>(result);
+    const size_t bytes = array.nbytes() / names.size();
+    for (size_t i = 0; i < names.size(); ++i) {
+      const CompiledGame& game = batch_.game(rows.at(i));
+      const Observation& each = game.observation(names[i]);
+      if (each.shape != first.shape || each.dtype != first.dtype || each.source != first.source ||
+          observation_bytes(game, each, form.get()) != bytes) {
+        throw std::invalid_argument("The players differ in the observation '" + names[i] +
                                     "', so it cannot be stacked.");
       }
-      batch_.read(row, each, atlas, out);
-      out += observation_bytes(game, each, atlas.get());
+      batch_.read(rows[i], each, form, static_cast<uint8_t*>(array.data()) + i * bytes);
     }
     return result;
   }
@@ -253,7 +252,7 @@ NB_MODULE(_engine, module) {  // NOLINT
       .def("step", &PythonBatch::step, "rows"_a, "actions"_a, "rewards"_a.noconvert(),
            "frames"_a.noconvert(), "endings"_a.noconvert(), "outputs"_a.noconvert())
       .def("observe", &PythonBatch::observe, "rows"_a, "outputs"_a.noconvert())
-      .def("read", &PythonBatch::read, "row"_a, "names"_a, "atlas"_a.none() = nb::none())
+      .def("read", &PythonBatch::read, "rows"_a, "names"_a, "form"_a.none() = nb::none())
       .def("events", &PythonBatch::events)
       .def("inspect", &PythonBatch::inspect);
 }

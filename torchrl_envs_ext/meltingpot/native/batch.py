@@ -158,7 +158,7 @@ class NativeBatch(BatchSimulator):
         return pixels.reshape(-1, self.cell_size, self.cell_size, 3)
 
     def picture(self, row: int, player: int | None = None) -> np.ndarray:
-        return self.worlds.read(row, ["WORLD.RGB" if player is None else f"{player + 1}.RGB"])[0]
+        return self.worlds.read([row], ["WORLD.RGB" if player is None else f"{player + 1}.RGB"])[0]
 
     def events(self, row: int) -> list[Event]:
         return self.worlds.events(row)

@@ -20,17 +20,22 @@ def _substituting(atlas: Atlas, sprite_size: int) -> _engine.Atlas:
 
 
 class NativeSubstrates(NativeBatch):
-    """Its rows answer the same calls as a loop of `Substrate`s."""
+    """Reads any observations of any rows in one call: entry `i` is `names[i]` of `rows[i]`."""
 
     def observation_names(self, row: int) -> Collection[str]:
         return self.specs
 
-    def read(self, row: int, names: Sequence[str]) -> np.ndarray:
-        return self.worlds.read(row, names)
+    def read(self, rows: Sequence[int], names: Sequence[str]) -> np.ndarray:
+        return self.worlds.read(rows, names)
 
-    def tiles(self, row: int, names: tuple[str, ...], atlas: Atlas) -> np.ndarray:
+    def tiles(self, rows: Sequence[int], names: Sequence[str], atlas: Atlas) -> np.ndarray:
+        """Returns pictures in a policy's own ids. A sprite that it lacks becomes the nearest."""
         ids = _substituting(atlas, self.cell_size)
-        tiles = self.worlds.read(row, names, ids)
+        tiles = self.worlds.read(rows, names, ids).view(atlas.dtype)
         if ids.take_substituted():
             warn_of_unknown_sprite()
         return tiles
+
+    def codes(self, rows: Sequence[int], names: Sequence[str]) -> np.ndarray:
+        """Returns pictures as each cell's index in `cell_pictures`."""
+        return self.worlds.read(rows, names, self._codebook).view(np.int32)[..., 0]

@@ -16,7 +16,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.catalogue import stock
 from torchrl_envs_ext.meltingpot.scenarios import models
 from torchrl_envs_ext.meltingpot.scenarios.catalogue import NOOP_BOT, bot_configs
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat, Viewers
 from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
 from torchrl_envs_ext.protocol import Failures
 
@@ -143,8 +143,9 @@ def stock_timesteps(observations: BotObservations, seat: Seat) -> list[Any]:
     import dm_env
 
     row, players, rewards = seat.row, seat.players, observations.rewards[seat.row].copy()
+    first = Viewers(row, players[:1])
     own = {name: observations.read(name, [seat]) for name in observations.names}
-    world = {name: observations.read_world(name, row) for name in observations.world_names}
+    world = {name: observations.read(name, [first])[0] for name in observations.world_names}
     collective = own.pop("COLLECTIVE_REWARD")[0]
     begun = observations.frames[row] > 0
     kind, discount = (dm_env.StepType.MID, 1.0) if begun else (dm_env.StepType.FIRST, 0.0)

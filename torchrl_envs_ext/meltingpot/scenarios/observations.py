@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import random
 from collections.abc import Sequence
 from typing import Any
@@ -18,11 +19,17 @@ Players = tuple[int, ...]
 
 
 @dataclasses.dataclass(eq=False)
-class Seat:
-    """The players that one bot has for one row's episode."""
+class Viewers:
+    """Some players of one row."""
 
     row: int
     players: Players
+
+
+@dataclasses.dataclass(eq=False)
+class Seat(Viewers):
+    """The players that one bot has for one row's episode."""
+
     draws: random.Random
     """All the bot's chance comes from here."""
     seed: int = 0
@@ -36,6 +43,7 @@ class BotObservations:
 
     Attributes:
         threads: The threads that the batch may use.
+        cell_size: As a `BatchSimulator`'s, and so is `cell_pictures`.
         frames: The frames played in each row's episode.
         rewards: Each player's reward in each row's last frame.
         names: Every player's own observations, and the shared ones but "WORLD." names.
@@ -45,6 +53,7 @@ class BotObservations:
     def __init__(self, games: BatchSimulator, size: int, blueprint: Blueprint, engine: str, threads: int) -> None:
         self._games, self.blueprint, self.engine = games, blueprint, engine
         self.actions, self.threads = len(blueprint.action_set), threads
+        self.cell_size, self.cell_pictures = games.cell_size, games.cell_pictures
         self.frames = np.zeros(size, np.int64)
         self.rewards = np.zeros((size, len(blueprint.roles)))
 
@@ -64,29 +73,40 @@ class BotObservations:
         others = [name for name in self._shared if name not in self.world_names]
         return ["COLLECTIVE_REWARD", *own, *others]
 
-    def read(self, name: str, seats: Sequence[Seat]) -> np.ndarray:
+    def begin(self, row: int) -> None:
+        """Takes note of a row's reset."""
+        everyone = Viewers(row, tuple(range(self.rewards.shape[1])))
+        self.frames[row], self.rewards[row] = 0, self.read("REWARD", [everyone])
+
+    def read(self, name: str, seats: Sequence[Viewers]) -> np.ndarray:
         """Returns a new array with one entry for each player of each seat."""
         if name == "COLLECTIVE_REWARD":
-            rows = [seat.row for seat in seats for _ in seat.players]
-            return np.add.reduce(self.rewards[rows], axis=1)
-        if name in self._shared:
-            return self._joined("read", seats, [(name,) * len(seat.players) for seat in seats])
-        return self._joined("read", seats, [own_names(name, seat.players) for seat in seats])
+            return np.add.reduce(self.rewards[rows_of(seats)], axis=1)
+        return self._gather("read", name, seats)
 
-    def tiles(self, seats: Sequence[Seat], atlas: Atlas) -> np.ndarray:
+    def tiles(self, seats: Sequence[Viewers], atlas: Atlas) -> np.ndarray:
         """Returns the players' views in the atlas's ids."""
-        return self._joined("tiles", seats, [own_names("RGB", s.players) for s in seats], atlas)
+        return self._gather("tiles", "RGB", seats, atlas)
 
-    def read_world(self, name: str, row: int) -> np.ndarray:
-        return self._games.call(row, "read", (name,))[0]
+    def codes(self, seats: Sequence[Viewers]) -> np.ndarray:
+        """Returns the players' views as indices of `cell_pictures`. It needs a `cell_size`."""
+        return self._gather("codes", "RGB", seats)
 
-    def _joined(self, method: str, seats: Sequence[Seat], names: list[Any], *args: Any) -> Any:
-        call = self._games.call
-        parts = [call(s.row, method, own, *args) for s, own in zip(seats, names, strict=True)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _gather(self, method: str, name: str, seats: Sequence[Viewers], *args: Any) -> np.ndarray:
+        shared = name in self._shared
+        names = [_engine_names(name, seat.players, shared) for seat in seats]
+        if self.engine == "native":
+            flat = list(itertools.chain.from_iterable(names))
+            return getattr(self._games, method)(rows_of(seats), flat, *args)
+        pairs = zip(seats, names, strict=True)
+        return np.concatenate([self._games.call(s.row, method, own, *args) for s, own in pairs])
+
+
+def rows_of(seats: Sequence[Viewers]) -> list[int]:
+    """Returns the row of each player of each seat."""
+    return [seat.row for seat in seats for _ in seat.players]
 
 
 @functools.lru_cache(maxsize=4096)
-def own_names(observation: str, players: Players) -> tuple[str, ...]:
-    """Returns the engine's name of an observation, for each of the players."""
-    return tuple(f"{player + 1}.{observation}" for player in players)
+def _engine_names(name: str, players: Players, shared: bool) -> tuple[str, ...]:
+    return tuple(name if shared else f"{player + 1}.{name}" for player in players)

@@ -12,7 +12,7 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.engine import make_substrate
 from torchrl_envs_ext.meltingpot.events import Event, EventCounter, declared_events
 from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, own_names
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Teams
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.loop import SimulatorLoop, each_row
@@ -86,11 +86,9 @@ class Scenarios(BatchSimulator):
         )
 
     def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
-        seen, everyone = self.observations, tuple(range(len(self._blueprint.roles)))
-
         def start_row(row: int) -> None:
-            seen.frames[row] = self._actions[row] = self._returns[row] = 0
-            seen.rewards[row] = self._games.call(row, "read", own_names("REWARD", everyone))
+            self._actions[row] = self._returns[row] = 0
+            self.observations.begin(row)
             if self._counters:
                 self._counters[row].restart(self._games.call(row, "events"))
                 self._count_events(row)
