@@ -2,46 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
-from torchrl_envs_ext.evaluation.network import PlayerNetwork
+from torchrl_envs_ext.evaluation.network import PATCH, PlayerNetwork
+from torchrl_envs_ext.meltingpot.scenarios.categorical_squad import Estimator
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.tiles.checks import check_tensor
 
 # The two orders differ by about 1e-7 of the size of a logit's terms. A softmax adds as much of 1.
-_LEAD_BY_SIZE, _LEAST_LEAD = 2.0**-12, 2.0**-15
-# Pictures are taken in parts of this many values, which stay in the cache as floats.
-_PART = 2**18
+_LEAD_BY_SIZE, _LEAST_LEAD = 2.0**-13, 2.0**-15
+# Pictures are taken a few at a time, so that their features stay in the cache.
+_CELLS_AT_ONCE, _PIXELS_AT_ONCE = 2**14, 2**16
 
 
-class LogitEstimator:
-    """An `Estimator`, for a network whose weights no longer change."""
+class LogitEstimator(Estimator):
+    """For one batch of games, and a network whose weights no longer change."""
 
-    def __init__(self, network: PlayerNetwork) -> None:
-        self._network, self._torso = network, network.torso
-        self._hidden, last = network.head[:-1], network.head[-1]
-        self._last, self._sizes = last, (last.weight.detach().abs(), last.bias.detach().abs())
+    def __init__(self, network: PlayerNetwork, observations: BotObservations) -> None:
+        self._network, self._last = network, network.head[-1]
+        self._hidden = network.head[:-1]
+        self._sizes = self._last.weight.detach().abs(), self._last.bias.detach().abs()
+        rows, columns, _ = network.config["picture"]
+        self._encode: Callable[[torch.Tensor], torch.Tensor]
+        if network.tile_renderer is not None:
+            self._encode, at_once = self._encode_tiles, _CELLS_AT_ONCE
+        elif observations.cell_size == PATCH:
+            self._encode = _CodeEncoder(network.torso, observations.cell_pictures)
+            self.takes_codes, at_once = True, _CELLS_AT_ONCE * PATCH**2
+        else:
+            self._encode, at_once = network.torso, _PIXELS_AT_ONCE
+        self._at_once = max(1, at_once // (rows * columns))
 
     def __call__(self, seen: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         network = self._network
         picture, *vectors = (seen[name] for name in network.observation_names)
-        network._check_picture(picture)
-        encode = self._pixels if network.tile_renderer is None else self._tiles
-        hidden = self._hidden(network._with_vectors(encode(picture), vectors))
+        shape = picture.shape[1:]
+        network._check_picture([*(n * PATCH for n in shape), 3] if self.takes_codes else shape)
+        features = torch.cat([self._encode(part) for part in picture.split(self._at_once)])
+        hidden = self._hidden(network._with_vectors(features, vectors))
         size = nn.functional.linear(hidden, *self._sizes).amax(-1)
         return self._last(hidden), size * _LEAD_BY_SIZE + _LEAST_LEAD
 
-    def _tiles(self, tiles: torch.Tensor) -> torch.Tensor:
-        torso: Any = self._torso
+    def _encode_tiles(self, tiles: torch.Tensor) -> torch.Tensor:
+        torso: Any = self._network.torso
         check_tensor(tiles, torso.depth, torso.tile_dtype)
-        stacks = tiles.reshape(-1, torso.depth).int()
-        cells = nn.functional.embedding_bag(stacks, torso.embedding.weight.detach(), mode="sum")
-        grid = cells.view(*tiles.shape[:-1], -1).movedim(-1, 1)
-        return torso.linear(torso.convolutions(grid).movedim(1, -1).flatten(1)).relu_()
+        cells = _bag(tiles.reshape(-1, torso.depth).int(), torso.embedding.weight.detach())
+        return _finish(cells.view(*tiles.shape[:-1], -1), torso.convolutions, torso.linear)
 
-    def _pixels(self, pixels: torch.Tensor) -> torch.Tensor:
-        parts = pixels.split(max(1, _PART // pixels[0].numel()))
-        return torch.cat([self._torso(part) for part in parts])
+
+class _CodeEncoder:
+    """The pixel torso, where its first convolution sees exactly one cell.
+
+    A game shows few distinct cells. What each adds to the second convolution, at each of the
+    nine places around it, is worked out once and then looked up.
+    """
+
+    def __init__(self, torso: Any, cell_pictures: Callable[[int], np.ndarray]) -> None:
+        self._cell_pictures = cell_pictures
+        self._first, self._rest = torso.layers[:2], torso.layers[4:]
+        self._second = torso.layers[2] if len(torso.layers) > 2 else None
+        weight, width = torso.linear.weight, torso.layers[-2].out_channels
+        by_cell = weight.view(len(weight), width, -1).mT.flatten(1)
+        self._linear = lambda grid: nn.functional.linear(grid, by_cell, torso.linear.bias)
+        # Entry 0 is the padding, which adds nothing. Code c is entry c + 1.
+        shape = (1, 1, width) if self._second is None else (1, 9, self._second.out_channels)
+        self._table = weight.new_zeros(shape)
+
+    def _learn_new_cells(self) -> None:
+        if not len(pictures := self._cell_pictures(len(self._table) - 1)):
+            return
+        pixels = torch.tensor(pictures, dtype=self._table.dtype).movedim(-1, 1)
+        entries = self._first(pixels / 127.5 - 1).flatten(1)[:, None]
+        if self._second is not None:
+            entries = torch.einsum("ni,oik->nko", entries[:, 0], self._second.weight.flatten(2))
+            entries[:, 4] += self._second.bias  # The centre is never padding.
+        self._table = torch.cat([self._table, entries])
+
+    def __call__(self, codes: torch.Tensor) -> torch.Tensor:
+        self._learn_new_cells()
+        table = self._table.flatten(0, 1)
+        if self._second is None:
+            cells = table.index_select(0, codes.flatten() + 1)
+        else:
+            cells = _bag(_neighbours(codes.numpy()), table).relu_()
+        return _finish(cells.view(*codes.shape, -1), self._rest, self._linear)
+
+
+def _neighbours(codes: np.ndarray) -> torch.Tensor:
+    """Returns the table's nine lines for each cell."""
+    count, rows, columns = codes.shape
+    padded = np.zeros((count, rows + 2, columns + 2), np.int32)
+    padded[:, 1:-1, 1:-1] = (codes + 1) * 9
+    lines = np.empty((*codes.shape, 9), np.int32)
+    for place, (down, right) in enumerate(np.ndindex(3, 3)):
+        np.add(padded[:, down : down + rows, right : right + columns], place, lines[..., place])
+    return torch.from_numpy(lines).view(-1, 9)
+
+
+def _bag(lines: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
+    return nn.functional.embedding_bag(lines, table, mode="sum")
+
+
+def _finish(cells: torch.Tensor, convolutions: Any, linear: Any) -> torch.Tensor:
+    """Maps `(players, rows, columns, features)` to a torso's output."""
+    return linear(convolutions(cells.movedim(-1, 1)).movedim(1, -1).flatten(1)).relu_()

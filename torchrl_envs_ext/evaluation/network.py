@@ -17,7 +17,7 @@ from torchrl_envs_ext.tiles.renderer import TileRenderer
 __all__ = ["PlayerNetwork"]
 
 _PICTURES = {"rgb": "RGB", "tiles": "TILES"}
-_PATCH = 8  # The side of a stock sprite.
+PATCH = 8  # The side of a stock sprite.
 
 
 class PlayerNetwork(nn.Module):
@@ -81,7 +81,7 @@ class PlayerNetwork(nn.Module):
             "channels": [_checks.integer("Each of channels", c, minimum=1) for c in channels],
             "cell_features": _checks.integer("cell_features", cell_features, minimum=1),
         }
-        if mode == "rgb" and any(side % _PATCH for side in picture[:2]):
+        if mode == "rgb" and any(side % PATCH for side in picture[:2]):
             config["padded"] = True  # Without it, as in release 0.1.0, the remainder is cut off.
         self._build(config, env.tile_renderer() if mode == "tiles" else None)
         self.to(env.device)
@@ -113,17 +113,19 @@ class PlayerNetwork(nn.Module):
         self.head = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), last)
 
     def forward(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
-        self._check_picture(picture)
+        self._check_picture(picture.shape[-3:])
         return self.head(self._with_vectors(self.torso(picture), vectors))
 
-    def _check_picture(self, picture: torch.Tensor) -> None:
-        if list(picture.shape[-3:]) != self.config["picture"]:
+    def _check_picture(self, shape: Sequence[int]) -> None:
+        if list(shape) != self.config["picture"]:
             raise ValueError(
                 f"This network takes pictures of shape {tuple(self.config['picture'])}, got "
-                f"{tuple(picture.shape[-3:])}. Use it on the substrate that it was made for."
+                f"{tuple(shape)}. Use it on the substrate that it was made for."
             )
 
-    def _with_vectors(self, features: torch.Tensor, vectors: Sequence[torch.Tensor]) -> torch.Tensor:
+    def _with_vectors(
+        self, features: torch.Tensor, vectors: Sequence[torch.Tensor]
+    ) -> torch.Tensor:
         parts = [features]
         for vector, shape in zip(vectors, self.config["vectors"].values(), strict=True):
             flat = vector.to(features.dtype).reshape(*features.shape[:-1], math.prod(shape))
@@ -139,13 +141,13 @@ class _PixelEncoder(nn.Module):
     ) -> None:
         super().__init__()
         if padded:
-            self._padding = (0, -size[1] % _PATCH, 0, -size[0] % _PATCH)
+            self._padding = (0, -size[1] % PATCH, 0, -size[0] % PATCH)
             size = size[0] + self._padding[3], size[1] + self._padding[1]
-        self.layers = nn.Sequential(nn.Conv2d(3, width, _PATCH, _PATCH), nn.ReLU())
+        self.layers = nn.Sequential(nn.Conv2d(3, width, PATCH, PATCH), nn.ReLU())
         for wider in channels:
             self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
             width = wider
-        self.linear = nn.Linear((size[0] // _PATCH) * (size[1] // _PATCH) * width, out)
+        self.linear = nn.Linear((size[0] // PATCH) * (size[1] // PATCH) * width, out)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         if pixels.dtype != torch.uint8:

@@ -11,6 +11,7 @@ from torchrl.modules import ProbabilisticActor
 from torchrl_envs_ext.evaluation.estimate import LogitEstimator
 from torchrl_envs_ext.evaluation.network import PlayerNetwork, chosen_group
 from torchrl_envs_ext.meltingpot.scenarios.categorical_squad import CategoricalPolicy, Estimator
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
 __all__ = ["PlayerPolicy"]
@@ -70,16 +71,21 @@ class PlayerPolicy(ProbabilisticActor, CategoricalPolicy):
         """The frames for which it held each action in training, and does as a bot."""
         return self.network.config.get("frame_skip", 1)
 
-    def _estimator(self) -> Estimator | None:
+    def _can_be_estimated(self) -> bool:
         network = getattr(self.module[0], "module", None)
         if type(self) is not PlayerPolicy or type(network) is not PlayerNetwork:
-            return None
+            return False
         with torch.device("meta"):  # Draws no random weights.
             built = PlayerNetwork._from_config(network.config, network.tile_renderer)
         unedited = _anatomy(self) == _anatomy(PlayerPolicy(built, group=self.group))
         # Other devices and types round too coarsely.
-        fine = all(p.is_cpu and p.dtype in (torch.float32, torch.float64) for p in self.parameters())
-        return LogitEstimator(network) if unedited and fine else None
+        fine = all(
+            p.is_cpu and p.dtype in (torch.float32, torch.float64) for p in self.parameters()
+        )
+        return unedited and fine
+
+    def _estimator(self, observations: BotObservations) -> Estimator:
+        return LogitEstimator(self.network, observations)
 
 
 def _anatomy(policy: PlayerPolicy) -> list[Any]:

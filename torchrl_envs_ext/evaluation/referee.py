@@ -114,7 +114,9 @@ class Referee(Simulator):
                 check(games.reset(np.arange(size) == row, episodes))
                 yield {}
             nobody, frames = np.zeros((size, 0)), np.zeros(size, np.int64)
-            arrays = StepArrays({ACTION: nobody}, {REWARD: nobody}, frames, np.zeros(size, np.uint8))
+            arrays = StepArrays(
+                {ACTION: nobody}, {REWARD: nobody}, frames, np.zeros(size, np.uint8)
+            )
             playing = np.ones(size, np.bool_)
             while playing.any():
                 check(games.step(playing, arrays))

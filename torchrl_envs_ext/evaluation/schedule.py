@@ -74,7 +74,9 @@ def play_all(
     return [batch[row] for batch in results for row in sorted(batch)]
 
 
-def _run(pool: LocalPool | WorkerPool, name: str, seeds: Sequence[int], method: str, *args: Any) -> Any:
+def _run(
+    pool: LocalPool | WorkerPool, name: str, seeds: Sequence[int], method: str, *args: Any
+) -> Any:
     outcome = pool.run(method, np.ones(1, np.bool_), *args)
     if not outcome.failures:
         return outcome.results.get(0)

@@ -1,49 +1,61 @@
 """Plays a policy with no memory in one pass of its network, over all the players of a batch.
 
 That pass rounds differently from a call for one episode. So its logits are an estimate, which
-settles an action only if that leads by more than the error. Close calls go to the policy itself.
+settles an action only if that leads by far more than the error. Close calls go to the policy.
 """
 
 from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 
 from torchrl_envs_ext.meltingpot.scenarios.isolation import threads_at_most
-from torchrl_envs_ext.meltingpot.scenarios.observations import Seat
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat, rows_of
 from torchrl_envs_ext.meltingpot.scenarios.policy_squad import PolicySquad
 
-Estimator = Callable[[Mapping[str, torch.Tensor]], tuple[torch.Tensor, torch.Tensor]]
-"""Maps observations by name to each player's logits, and the lead that rounding cannot undo."""
+
+class Estimator(abc.ABC):
+    """Stands in for a policy's network in one batch of games."""
+
+    takes_codes = False
+    """Whether its "RGB" is `BotObservations.codes`, and not pixels."""
+
+    @abc.abstractmethod
+    def __call__(self, seen: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns each player's logits, and the lead that rounding does not undo."""
 
 
 class CategoricalPolicy(abc.ABC):
     """A policy that takes each action from a `torch.distributions.Categorical`."""
 
     @abc.abstractmethod
-    def _estimator(self) -> Estimator | None:
-        """Returns None if the policy may do anything but that."""
+    def _can_be_estimated(self) -> bool:
+        """Returns False if the policy may do anything but that."""
+
+    @abc.abstractmethod
+    def _estimator(self, observations: BotObservations) -> Estimator: ...
 
 
 class CategoricalSquad(PolicySquad):
     @functools.cached_property
-    def _estimate(self) -> Estimator:
-        return self.calls.policy._estimator()
+    def _estimator(self) -> Estimator:
+        return self.calls.policy._estimator(self.observations)
 
     def choose(self, seat: Seat) -> np.ndarray:
         calls = self.calls
         return calls.call_alone(calls.policy, calls.blank(len(seat.players)), seat)
 
     def act_together(self, seats: Sequence[Seat], actions: np.ndarray) -> Sequence[Seat]:
-        calls, counts = self.calls, [len(seat.players) for seat in seats]
         try:
+            if _rounds_coarsely():
+                return seats
             with torch.no_grad(), threads_at_most(self.observations.threads):
-                seen = {name: calls.observe(name, seats) for name in calls.names}
-                logits, safe_lead = self._estimate(seen)
+                seen = {name: self._observe(name, seats) for name in self.calls.names}
+                logits, safe_lead = self._estimator(seen)
         except Exception:  # It comes again, in the policy's own words, in the rows that have it.
             return seats
         scores = logits.numpy()
@@ -51,18 +63,28 @@ class CategoricalSquad(PolicySquad):
             return seats
         with np.errstate(all="ignore"):  # Logits that are not finite give no lead.
             if not self.bot.options.deterministic:
-                scores = scores - np.log(_waits(logits, seats, counts).numpy())
+                scores = scores - np.log(_waits(logits, seats).numpy())
             ranked = np.sort(scores)
             settled = ranked[:, -1] - ranked[:, -2] > safe_lead.numpy()
-        owners = np.repeat(np.arange(len(seats)), counts)
-        rows = np.array([seat.row for seat in seats])[owners]
+        rows = np.array(rows_of(seats))
         actions[rows, [player for seat in seats for player in seat.players]] = scores.argmax(-1)
-        return [seats[index] for index in sorted({*owners[~settled].tolist()})]
+        close = set(rows[~settled].tolist())
+        return [seat for seat in seats if seat.row in close]
+
+    def _observe(self, name: str, seats: Sequence[Seat]) -> torch.Tensor:
+        if name == "RGB" and self._estimator.takes_codes:
+            return torch.from_numpy(self.observations.codes(seats))
+        return self.calls.observe(name, seats)
 
 
-def _waits(logits: torch.Tensor, seats: Sequence[Seat], counts: list[int]) -> torch.Tensor:
+def _rounds_coarsely() -> bool:
+    """Returns whether torch was told that it may multiply in 16 bits on the CPU."""
+    return torch.is_autocast_enabled("cpu") or torch.get_float32_matmul_precision() == "medium"
+
+
+def _waits(logits: torch.Tensor, seats: Sequence[Seat]) -> torch.Tensor:
     """Returns what torch would draw for each seat: it samples the greatest probability / wait."""
     waits, generator = torch.empty_like(logits), torch.Generator()
-    for seat, own in zip(seats, waits.split(counts), strict=True):
+    for seat, own in zip(seats, waits.split([len(seat.players) for seat in seats]), strict=True):
         own.exponential_(generator=generator.manual_seed(seat.seed))
     return waits

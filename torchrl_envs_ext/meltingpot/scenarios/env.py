@@ -14,7 +14,12 @@ from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
-from torchrl_envs_ext.meltingpot.scenarios.population import Cast, NamesByRole, make_bots, refuse_unused_roles
+from torchrl_envs_ext.meltingpot.scenarios.population import (
+    Cast,
+    NamesByRole,
+    make_bots,
+    refuse_unused_roles,
+)
 from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
 from torchrl_envs_ext.pool.cores import usable_cores

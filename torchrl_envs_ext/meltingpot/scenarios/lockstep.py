@@ -78,8 +78,9 @@ def _joined(results: Sequence[Any]) -> Any:
     """Returns the rows' results as one. Python can follow only a value on which all agree."""
     first = results[0]
     if isinstance(first, torch.Tensor):
-        return RowTensors(results)
-    if isinstance(first, _IMMUTABLE):
+        if first.grad_fn is None:  # Gradients would add up over the rows.
+            return RowTensors(results)
+    elif isinstance(first, _IMMUTABLE):
         if results.count(first) == len(results):
             return first
     elif isinstance(first, tuple | list) and len(set(map(len, results))) == 1:
@@ -122,8 +123,7 @@ class Lockstep(TorchFunctionMode):
         if func in _SAME_IN_EVERY_ROW:
             tensor = args[0].rows[0] if isinstance(args[0], RowTensors) else args[0]
             return func(tensor, *args[1:], **kwargs or {})
-        # Gradients would add up over the rows.
-        if func in _NEVER_SHARED or torch.is_grad_enabled() or self._position() != self._resting:
+        if func in _NEVER_SHARED or self._position() != self._resting:
             raise CannotShare
         try:
             return _joined(self._in_each_row(func, args, kwargs or {}))

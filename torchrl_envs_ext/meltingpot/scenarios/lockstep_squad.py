@@ -22,6 +22,9 @@ from torchrl_envs_ext.meltingpot.scenarios.lockstep import (
 from torchrl_envs_ext.meltingpot.scenarios.observations import Seat
 from torchrl_envs_ext.meltingpot.scenarios.policy_squad import PolicySquad
 
+# A shared call takes about as long as this many calls for one episode.
+_ROWS_THAT_A_CALL_COSTS = 2
+
 
 class _Form(NamedTuple):
     """A TensorDict without its tensors. An entry is a `_Form`, or a tensor's type and shape."""
@@ -31,7 +34,9 @@ class _Form(NamedTuple):
     entries: tuple[tuple[str, Any], ...]
 
     def filled(self, tensors: Iterator[torch.Tensor]) -> TensorDict:
-        values = {k: v.filled(tensors) if type(v) is _Form else next(tensors) for k, v in self.entries}
+        values = {
+            k: v.filled(tensors) if type(v) is _Form else next(tensors) for k, v in self.entries
+        }
         return TensorDict(values, self.batch_size, device=self.device)
 
 
@@ -65,10 +70,11 @@ class _Own(NamedTuple):
 class LockstepSquad(PolicySquad):
     """A frame that cannot be shared is undone. From then on, each episode has its own copy."""
 
+    _shares = True
+
     @functools.cached_property
-    def _pristine(self) -> Snapshot | None:
-        """The state of the shared policy; None once it is not shared."""
-        return Snapshot(self.calls.policy) if len(self.observations.frames) > 1 else None
+    def _pristine(self) -> Snapshot:
+        return Snapshot(self.calls.policy)
 
     def start(self, seat: Seat) -> None:
         seat.state = _Memory(_take_apart(self.calls.blank(len(seat.players)), 1, []), ())
@@ -79,24 +85,29 @@ class LockstepSquad(PolicySquad):
         return self.calls.call_alone(seat.state.policy, seat.state.data, seat)
 
     def act_together(self, seats: Sequence[Seat], actions: np.ndarray) -> Sequence[Seat]:
+        sharing = [seat for seat in seats if self._shares and isinstance(seat.state, _Memory)]
+        cohorts = self._cohorts(sharing)
+        if len(sharing) <= _ROWS_THAT_A_CALL_COSTS * len(cohorts):
+            return seats
         spares: list[list[tuple[torch.Tensor, int]]] = []
         try:
-            if self._pristine is None:
-                return seats
-            spares = [[(t.clone(), t._version) for t in seat.state.tensors] for seat in seats]
-            outcomes = [each for alike in self._cohorts(seats) for each in self._call(alike)]
-            if Snapshot(self.calls.policy).content != self._pristine.content:
+            before = self._pristine.content
+            spares = [[(t.clone(), t._version) for t in seat.state.tensors] for seat in sharing]
+            outcomes = [each for alike in cohorts for each in self._call(alike)]
+            if Snapshot(self.calls.policy).content != before:
                 raise CannotShare
-        except (CannotShare, Exception):  # A true error comes again, in the rows that have it.
-            self._pristine = None
-            for seat, kept in zip(seats, spares, strict=False):
+        except BaseException as error:
+            self._shares = False
+            for seat, kept in zip(sharing, spares, strict=False):
                 pairs = zip(seat.state.tensors, kept, strict=True)
                 seat.state.tensors = [t if t._version == v else spare for t, (spare, v) in pairs]
-            return seats
+            if not isinstance(error, CannotShare | Exception):
+                raise
+            return seats  # A true error comes again, in the rows that have it.
         for seat, memory, chosen in outcomes:
             seat.state = memory
             actions[seat.row].put(seat.players, chosen)
-        return []
+        return [seat for seat in seats if isinstance(seat.state, _Own)]
 
     def _cohorts(self, seats: Sequence[Seat]) -> list[list[Seat]]:
         """Groups the seats whose TensorDicts look alike."""

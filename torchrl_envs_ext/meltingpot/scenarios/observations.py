@@ -50,7 +50,9 @@ class BotObservations:
         world_names: The shared observations whose names start with "WORLD.".
     """
 
-    def __init__(self, games: BatchSimulator, size: int, blueprint: Blueprint, engine: str, threads: int) -> None:
+    def __init__(
+        self, games: BatchSimulator, size: int, blueprint: Blueprint, engine: str, threads: int
+    ) -> None:
         self._games, self.blueprint, self.engine = games, blueprint, engine
         self.actions, self.threads = len(blueprint.action_set), threads
         self.cell_size, self.cell_pictures = games.cell_size, games.cell_pictures

@@ -76,7 +76,9 @@ class PolicyCalls:
             for level in (data, own):
                 level.set("is_init", torch.full((*level.batch_size, 1), frame == 0))
         kinds = InteractionType
-        with set_interaction_type(kinds.DETERMINISTIC if bot.options.deterministic else kinds.RANDOM):
+        with set_interaction_type(
+            kinds.DETERMINISTIC if bot.options.deterministic else kinds.RANDOM
+        ):
             try:
                 result = policy(data)
             except Exception as error:

@@ -74,7 +74,9 @@ class Scenarios(BatchSimulator):
         if self._counts_events:
             counted = declared_events(blueprint.settings(first[0].stream))
             self._counters = [EventCounter(counted, len(blueprint.roles)) for _ in range(size)]
-            self._counts = {key: np.zeros_like(self._actions) for key in sorted({*counted.values()})}
+            self._counts = {
+                key: np.zeros_like(self._actions) for key in sorted({*counted.values()})
+            }
 
     def layout(self) -> Layout:
         whole, shape = self._games.layout(), (len(self._shown),)

@@ -12,10 +12,13 @@ import cloudpickle
 import torch
 
 from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, Squad
+from torchrl_envs_ext.meltingpot.scenarios.categorical_squad import (
+    CategoricalPolicy,
+    CategoricalSquad,
+)
 from torchrl_envs_ext.meltingpot.scenarios.isolation import seeded
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
-from torchrl_envs_ext.meltingpot.scenarios.categorical_squad import CategoricalPolicy, CategoricalSquad
 from torchrl_envs_ext.meltingpot.scenarios.lockstep_squad import LockstepSquad
+from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -55,7 +58,7 @@ class TorchBot(Bot):
         self.atlas = renderer and Atlas(
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth
         )
-        self._categorical = isinstance(policy, CategoricalPolicy) and bool(policy._estimator())
+        self._categorical = isinstance(policy, CategoricalPolicy) and policy._can_be_estimated()
         if not self._categorical:
             self.needs_workers, self.episode_bytes = True, len(self._pickled)
 
