@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +19,10 @@ from torchrl_envs_ext.tiles.checks import check_tensor
 _LEAD_BY_SIZE, _LEAST_LEAD = 2.0**-13, 2.0**-15
 # Pictures are taken a few at a time, so that their features stay in the cache.
 _CELLS_AT_ONCE, _PIXELS_AT_ONCE = 2**14, 2**16
+_REMEMBERED_VIEWS = 2**15
+
+Encoder = Callable[[torch.Tensor], torch.Tensor]
+"""Maps some players' pictures to their features."""
 
 
 class LogitEstimator(Estimator):
@@ -27,24 +32,22 @@ class LogitEstimator(Estimator):
         self._network, self._last = network, network.head[-1]
         self._hidden = network.head[:-1]
         self._sizes = self._last.weight.detach().abs(), self._last.bias.detach().abs()
-        rows, columns, _ = network.config["picture"]
-        self._encode: Callable[[torch.Tensor], torch.Tensor]
+        area, torso = math.prod(network.config["picture"][:2]), network.torso
+        self._encode: Encoder
         if network.tile_renderer is not None:
-            self._encode, at_once = self._encode_tiles, _CELLS_AT_ONCE
+            self._encode = _Memo(_in_parts(self._encode_tiles, _CELLS_AT_ONCE // area))
         elif observations.cell_size == PATCH:
-            self._encode = _CodeEncoder(network.torso, observations.cell_pictures)
-            self.takes_codes, at_once = True, _CELLS_AT_ONCE * PATCH**2
+            self.takes_codes, by_code = True, _CodeEncoder(torso, observations.cell_pictures)
+            self._encode = _Memo(_in_parts(by_code, _CELLS_AT_ONCE * PATCH**2 // area))
         else:
-            self._encode, at_once = network.torso, _PIXELS_AT_ONCE
-        self._at_once = max(1, at_once // (rows * columns))
+            self._encode = _in_parts(torso, _PIXELS_AT_ONCE // area)
 
     def __call__(self, seen: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         network = self._network
         picture, *vectors = (seen[name] for name in network.observation_names)
         shape = picture.shape[1:]
         network._check_picture([*(n * PATCH for n in shape), 3] if self.takes_codes else shape)
-        features = torch.cat([self._encode(part) for part in picture.split(self._at_once)])
-        hidden = self._hidden(network._with_vectors(features, vectors))
+        hidden = self._hidden(network._with_vectors(self._encode(picture), vectors))
         size = nn.functional.linear(hidden, *self._sizes).amax(-1)
         return self._last(hidden), size * _LEAD_BY_SIZE + _LEAST_LEAD
 
@@ -53,6 +56,34 @@ class LogitEstimator(Estimator):
         check_tensor(tiles, torso.depth, torso.tile_dtype)
         cells = _bag(tiles.reshape(-1, torso.depth).int(), torso.embedding.weight.detach())
         return _finish(cells.view(*tiles.shape[:-1], -1), torso.convolutions, torso.linear)
+
+
+def _in_parts(encode: Encoder, size: int) -> Encoder:
+    return lambda pictures: torch.cat([encode(part) for part in pictures.split(max(size, 1))])
+
+
+class _Memo:
+    """Encodes a view only once: players stand still, turn back, and go where others went."""
+
+    def __init__(self, encode: Encoder) -> None:
+        self._encode, self._slots = encode, dict[bytes, int]()
+        self._features, self._filled = torch.empty(0), 0
+
+    def __call__(self, pictures: torch.Tensor) -> torch.Tensor:
+        slots, flat = self._slots, pictures.flatten(1).numpy()
+        # The counts differ if the last call was cut short.
+        if len(slots) != self._filled or len(slots) + len(flat) > len(self._features):
+            slots.clear()
+            self._filled = 0
+        views = flat.view(f"V{flat[0].nbytes}")[:, 0].tolist()
+        found = np.array([slots.setdefault(view, len(slots)) for view in views])
+        if len(slots) > self._filled:
+            distinct, first = np.unique(found, return_index=True)
+            new = self._encode(torch.from_numpy(pictures.numpy()[first[distinct >= self._filled]]))
+            if len(self._features) < len(flat):
+                self._features = new.new_empty((_REMEMBERED_VIEWS + len(flat), new.shape[1]))
+            self._features[self._filled : len(slots)], self._filled = new, len(slots)
+        return self._features.index_select(0, torch.from_numpy(found))
 
 
 class _CodeEncoder:
