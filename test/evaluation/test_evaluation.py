@@ -14,12 +14,14 @@ from tensordict.nn import TensorDictModule
 
 from torchrl_envs_ext import (
     Evaluation,
+    MeltingpotEnv,
     MeltingpotScenarioEnv,
     PlayerPolicy,
     evaluate,
     load_policy,
 )
 from torchrl_envs_ext.cli.main import main
+from torchrl_envs_ext.evaluation import referee
 from torchrl_envs_ext.evaluation.baselines import read_ranges
 from torchrl_envs_ext.meltingpot.scenarios import bots, models
 
@@ -84,6 +86,29 @@ def test_roles_restrict_the_draw():
     assert result.episodes["focal_player_names"].tolist() == [["a", "b"]] * 3
 
 
+def test_a_role_counts_as_used_if_a_focal_player_of_any_scenario_has_it():
+    roles = dict.fromkeys(["default", "bach_fan", "stravinsky_fan"], ("random",))
+    shared = {"episodes": 1, "max_steps": 1, "names_by_role": roles, **QUIET}
+    assert len(evaluate("random", [ROLES, CRAMPED], **shared).episodes) == 2
+    with pytest.raises(ValueError, match=r"role 'default'.*roles are bach_fan, stravinsky_fan"):
+        evaluate("random", ROLES, **shared)
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("observations", ["rgb", "tiles"])
+def test_results_depend_on_neither_the_batch_nor_the_engine(closing, monkeypatch, observations):
+    torch.manual_seed(0)
+    shared = {"scenarios": "commons_harvest__open", "max_steps": 40, **QUIET}
+    policy = PlayerPolicy(closing(MeltingpotEnv(shared["scenarios"], observations=observations)))
+    policy.network.head[-1].weight.data *= 100
+    together = evaluate(policy, episodes=5, **shared).episodes
+    assert together["focal_player_returns"].map(tuple).nunique() == 5
+    on_lua = evaluate(policy, episodes=1, engine="lua", **shared).episodes
+    pd.testing.assert_frame_equal(on_lua, together[:1])
+    monkeypatch.setitem(referee._MOST_ROWS, "native", 2)
+    pd.testing.assert_frame_equal(evaluate(policy, episodes=5, **shared).episodes, together)
+
+
 @pytest.mark.oldest
 def test_policies_sample_unless_deterministic():
     def policy(data, net=load_policy(CHECKPOINT)):  # noqa: B008
@@ -113,7 +138,7 @@ def test_focal_policies_see_only_what_is_permitted():
 
 def test_a_workers_error_keeps_its_type_and_ends_the_others():
     class Broken(bots.NoopBot):
-        def start(self, seen, players, draws):
+        def join(self, observations):
             raise KeyError("broken")
 
     children = set(psutil.Process().children())
@@ -130,6 +155,10 @@ def test_a_workers_error_keeps_its_type_and_ends_the_others():
         ({"scenarios": 3}, "Unknown scenario or substrate"),
         ({"policy": Path(CHECKPOINT)}, "load_policy"),
         ({"policy": CHECKPOINT}, "load_policy"),
+        (
+            {"names_by_role": {"default": ["random"], "defualt": ["random"]}},
+            "No focal player has the role 'defualt'",
+        ),
         ({"episodes": 0}, "episodes"),
         ({"seed": -1}, "seed"),
         ({"num_workers": -1}, "num_workers"),
@@ -262,6 +291,13 @@ def test_command_takes_patterns_roles_and_a_background(command):
     assert table["background_player_names"].tolist() == [[CHECKPOINT]] * 2
 
 
+def test_command_leaves_the_other_roles_open_to_all(command):
+    words = f"random noop_bot --scenarios {ROLES} --role bach_fan noop_bot --max-steps=1 --seed=2"
+    command(*words.split(), "--json=a.json")
+    names = Evaluation.from_json("a.json").episodes["focal_player_names"]
+    assert names.tolist() == [["noop_bot", "random"]]
+
+
 def test_command_gives_scores(command, tmp_path):
     path = baselines(tmp_path / "results.feather", SCENARIO)
     out, _ = command("noop_bot", "--scenarios", SCENARIO, f"--baselines={path}")
@@ -279,6 +315,7 @@ def test_command_gives_scores(command, tmp_path):
         ("random --scenarios coins --csv .", "Cannot write"),
         ("random --scenarios coins --role default other.pt", "Unknown policy"),
         ("random --scenarios coins --role chef random", "Unknown role"),
+        ("random --scenarios coins --role predator random", "Unknown role"),
     ],
 )
 def test_command_refuses_before_it_plays(command, words, message):

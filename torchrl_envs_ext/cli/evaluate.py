@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         names,
         episodes=args.episodes,
         seed=args.seed,
-        names_by_role=args.role and _names_by_role(args.role, population),
+        names_by_role=args.role and _names_by_role(args.role, population, names),
         background=args.background and _population(args.background),
         baselines=args.baselines,
         deterministic=args.deterministic,
@@ -115,10 +115,11 @@ def _population(given: Sequence[str]) -> dict[str, Any]:
 
 
 def _names_by_role(
-    given: Sequence[Sequence[str]], names: Mapping[str, Any]
+    given: Sequence[Sequence[str]], names: Mapping[str, Any], scenarios: Sequence[str]
 ) -> dict[str, list[str]]:
-    configs = map(substrates.get_config, substrates.substrates())
-    roles = {role: list(names) for config in configs for role in config.valid_roles}
+    from torchrl_envs_ext.evaluation.run import focal_roles  # It imports torch.
+
+    roles = {role: list(names) for role in focal_roles(scenarios)}
     return roles | {_checks.one_of("role", role, roles): members for role, *members in given}
 
 

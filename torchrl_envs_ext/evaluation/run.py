@@ -124,8 +124,7 @@ def evaluate(
         )
         for name, cast in casts.items()
     }
-    roles = (role for cast in casts.values() for role in cast.side(True).values())
-    refuse_unused_roles(names_by_role, "focal", roles)
+    refuse_unused_roles(names_by_role, "focal", focal_roles(casts))
     seeds = seed_chain(seed, episodes)
     workers = _workers(num_workers, lineups.values(), episodes, worker_timeout != _TIMEOUT)
     # With a scenario for each worker, large batches already keep them all busy.
@@ -151,6 +150,13 @@ def evaluate(
         "dm-meltingpot": source.version(),
     }
     return Evaluation(rows, settings, ranges)
+
+
+def focal_roles(scenarios: Iterable[str]) -> list[str]:
+    """Returns the roles that focal players have in any of the scenarios or substrates."""
+    return sorted(
+        {role for cast in _casts(scenarios).values() for role in cast.side(True).values()}
+    )
 
 
 def _engines(asked: str, casts: Iterable[Cast]) -> dict[Any, str]:

@@ -20,7 +20,7 @@ from scenario_policies import ACTION, CRAMPED, SCENARIO, play, same_worlds, some
 from torchrl_envs_ext import MeltingpotScenarioEnv, MeltingpotWrapper, _cache
 from torchrl_envs_ext.cli.main import main
 from torchrl_envs_ext.meltingpot.scenarios import bots, catalogue, models
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
+from torchrl_envs_ext.meltingpot.scenarios.observations import Viewers
 
 CHEF = f"{CRAMPED}__chef_0"
 DRAWS_AT_RANDOM = "running_with_scissors_in_the_matrix__repeated__resp2prev_margin_0"
@@ -116,6 +116,7 @@ def test_plays_as_stock_does(cache, saved, closing, name, background, steps):
     models.fetch(saved)
     env = closing(MeltingpotScenarioEnv(name, seed=1, background=background, prefetch=False))
     data, sent, total = env.reset(), [], 0.0
+    seen = env._batch.pool.simulator.observations
     with stock_scenario(name, env.background_names(), saved, env.episode_seed) as stock:
         stock.observables().background.timestep.subscribe(sent.append)
         timestep = stock.reset()
@@ -124,7 +125,7 @@ def test_plays_as_stock_does(cache, saved, closing, name, background, steps):
             assert set(data["agents", "observation"].keys()) == set(theirs)
             for key, value in theirs.items():
                 assert data["agents", "observation", key].numpy().tobytes() == value.tobytes()
-            (ours,) = bots.stock_timesteps(BotObservations(env._local_simulator._game), [1])
+            (ours,) = bots.stock_timesteps(seen, Viewers(0, (1,)))
             bot = sent[-1]._replace(reward=sent[-1].reward[0], observation=sent[-1].observation[0])
             assert exactly(ours) == exactly(bot)
             data = env.step(data.set(ACTION, action))["next"]

@@ -26,7 +26,7 @@ from torchrl.envs import ExplorationType, set_exploration_type
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv, PlayerPolicy, testing
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
-from torchrl_envs_ext.meltingpot.scenarios.population import Population, Team, make_bots
+from torchrl_envs_ext.meltingpot.scenarios.population import Population, make_bots
 from torchrl_envs_ext.protocol import Episode
 
 MATRIX = "prisoners_dilemma_in_the_matrix__repeated"
@@ -74,11 +74,13 @@ def test_conforms(check):
 
 
 @pytest.mark.oldest
+@pytest.mark.parametrize("engine", ["native", "lua"])
 @pytest.mark.parametrize("observations", ["rgb", "tiles"])
-def test_is_the_focal_part_of_its_substrate(make, closing, observations):
+def test_is_the_focal_part_of_its_substrate(make, closing, observations, engine):
     flags, focal = [False, True, False, True, True, False], [1, 3, 4]
     shared = {"observations": observations, "events": True, "frame_skip": 2, "seed": 1}
     name = "collaborative_cooking__figure_eight"
+    shared["engine"] = engine
     env = make(name, is_focal=flags, background=constant(1), permitted_only=False, **shared)
     whole = closing(MeltingpotEnv(name, prefetch=False, **shared))
     actions = some_actions(10, 6)
@@ -126,8 +128,7 @@ def test_bots_are_drawn_uniformly_by_role_with_replacement():
     population = Population(
         "background", {0: "x", 1: "x", 2: "y"}, bots, {"x": ["a", "b", "a"], "y": ["c"]}
     )
-    seen = collections.namedtuple("BotObservations", "actions")(8)
-    draws = [tuple(Team(population, seen, Episode(0, i)).names) for i in range(2000)]
+    draws = [tuple(population.draw(Episode(0, i), 0)[0]) for i in range(2000)]
     counts = collections.Counter(draws)
     assert set(counts) == {(p, q, "c") for p in "ab" for q in "ab"}
     assert all(430 < count < 570 for count in counts.values())
@@ -289,6 +290,11 @@ def reads(*keys):
         (SCENARIO, {"background": lambda d, lock=threading.Lock(): d}, "cannot be copied"),  # noqa: B008
         (SCENARIO, {"background": "random", "names_by_role": {"x": ["random"]}}, "role 'default'"),
         (SCENARIO, {"background": "random", "names_by_role": {"default": ["a"]}}, "policy 'a'"),
+        (
+            SCENARIO,
+            {"background": "random", "names_by_role": dict.fromkeys(["default", "x"], ("random",))},
+            "No background player has the role 'x'.*roles are default",
+        ),
         (SCENARIO, {"background": reads("RGB")}, "world's picture"),
         (SCENARIO, {"background": reads(*((g, "observation") for g in "ab"))}, "several groups"),
     ],

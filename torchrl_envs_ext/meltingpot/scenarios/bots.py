@@ -138,7 +138,7 @@ class _StockSquad(Squad):
         return chosen
 
 
-def stock_timesteps(observations: BotObservations, seat: Seat) -> list[Any]:
+def stock_timesteps(observations: BotObservations, seat: Viewers) -> list[Any]:
     """Returns what a stock scenario would send to the bots of a seat's players now."""
     import dm_env
 
