@@ -1,5 +1,6 @@
 """Prints one timing, in seconds, of whichever torchrl_envs_ext is first on the path."""
 
+import json
 import sys
 import time
 
@@ -41,5 +42,28 @@ def build_many(name):
     return build(name, num_envs=256)
 
 
+def evaluation(arguments):
+    """One `evaluate`, after a short one. Returns the seconds, and each episode's results too."""
+    import torch
+    from tensordict.nn import TensorDictSequential
+
+    from torchrl_envs_ext import evaluate, load_policy
+
+    options = json.loads(arguments)
+    policy = load_policy(options.pop("checkpoint"))
+    if options.pop("wrapped"):
+        renderer, policy = policy.tile_renderer, TensorDictSequential(policy)
+        vars(policy)["tile_renderer"] = renderer
+    clock = time.perf_counter
+    if options["num_workers"] == 0:
+        clock = time.process_time
+        torch.set_num_threads(1)
+    evaluate(policy, options["scenarios"], episodes=1, max_steps=2, num_workers=0, progress=False)
+    start = clock()
+    table = evaluate(policy, **options, progress=False).episodes
+    return clock() - start, table["steps"].tolist(), table["focal_player_returns"].tolist()
+
+
 if __name__ == "__main__":
-    print({job.__name__: job for job in (frame, build, build_many)}[sys.argv[1]](sys.argv[2]))
+    jobs = {job.__name__: job for job in (frame, build, build_many, evaluation)}
+    print(json.dumps(jobs[sys.argv[1]](sys.argv[2])))

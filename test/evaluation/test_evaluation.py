@@ -292,8 +292,8 @@ def test_command_takes_patterns_roles_and_a_background(command):
 
 
 def test_command_leaves_the_other_roles_open_to_all(command):
-    words = f"random noop_bot --scenarios {ROLES} --role bach_fan noop_bot --max-steps=1 --seed=2"
-    command(*words.split(), "--json=a.json")
+    words = f"random noop_bot --scenarios {ROLES} --role bach_fan noop_bot --max-steps=1"
+    command(*words.split(), "--json=a.json", "--seed=1")  # It would draw "random" for both.
     names = Evaluation.from_json("a.json").episodes["focal_player_names"]
     assert names.tolist() == [["noop_bot", "random"]]
 

@@ -66,6 +66,7 @@ class Referee(Simulator):
         self._lineups, self._max_steps, self._threads = lineups, max_steps, threads
         self._name: str | None = None
         self._playing: Generator[Results] | None = None
+        self._ended: Results = {}
 
     def layout(self) -> Layout:
         return Layout({}, {}, {})
@@ -79,21 +80,22 @@ class Referee(Simulator):
         self._playing = self._play(name, options["seeds"])
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
-        raise NotImplementedError("A referee is driven by `play`.")
+        """Resets one more of the batch's episodes, or else plays a frame of all."""
+        assert self._playing is not None
+        if (ended := next(self._playing, None)) is None:
+            return Ending.TERMINATED
+        self._ended |= ended
+        return Ending.NONE
 
     def observe(self, out: Arrays) -> None:
         """The bots read the games themselves."""
 
     def play(self) -> Results:
         """Plays one turn, and returns the episodes that ended in it."""
-        assert self._playing is not None
-        ended: Results = {}
-        deadline = time.monotonic() + _TURN_SECONDS
-        for results in self._playing:
-            ended |= results
-            if time.monotonic() > deadline:
-                break
-        return ended
+        self._ended, deadline = {}, time.monotonic() + _TURN_SECONDS
+        while not self.step({}, {}) and time.monotonic() < deadline:
+            pass
+        return self._ended
 
     def _play(self, name: str, seeds: Sequence[int]) -> Generator[Results]:
         """Yields after each reset and each frame."""

@@ -127,8 +127,8 @@ def evaluate(
     refuse_unused_roles(names_by_role, "focal", focal_roles(casts))
     seeds = seed_chain(seed, episodes)
     workers = _workers(num_workers, lineups.values(), episodes, worker_timeout != _TIMEOUT)
-    # With a scenario for each worker, large batches already keep them all busy.
-    sharing = max(1, math.ceil(workers / len(lineups)))
+    # Large batches are quicker, but a few for each worker let them all finish together.
+    sharing = max(1, min(workers, math.ceil(4 * workers / len(lineups))))
     jobs = [job for name in casts for job in split(name, seeds, lineups[name].most_rows, sharing)]
     threads = usable_cores() if num_workers is None and not workers else 1
     referee = functools.partial(Referee, lineups, max_steps, threads)

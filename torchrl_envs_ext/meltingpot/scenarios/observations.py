@@ -54,7 +54,7 @@ class BotObservations:
         self, games: BatchSimulator, size: int, blueprint: Blueprint, engine: str, threads: int
     ) -> None:
         self._games, self.blueprint, self.engine = games, blueprint, engine
-        self.actions, self.threads = len(blueprint.action_set), threads
+        self.actions, self.threads = len(blueprint.action_set), min(threads, size)
         self.cell_size, self.cell_pictures = games.cell_size, games.cell_pictures
         self.frames = np.zeros(size, np.int64)
         self.rewards = np.zeros((size, len(blueprint.roles)))
