@@ -23,6 +23,7 @@ from torchrl_envs_ext import (
 from torchrl_envs_ext.cli.main import main
 from torchrl_envs_ext.evaluation import referee
 from torchrl_envs_ext.evaluation.baselines import read_ranges
+from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrates
 from torchrl_envs_ext.meltingpot.scenarios import bots, models
 
 CHECKPOINT = str(FIXTURES / "policy_v1.pt")
@@ -120,6 +121,14 @@ def test_policies_sample_unless_deterministic():
     with pytest.raises(AssertionError, match="sampled") as raised:
         evaluate(policy, SCENARIO, **shared)
     assert f"{SCENARIO} with seed 0" in raised.value.__notes__[-1]
+
+
+def test_only_what_a_policy_reads_is_drawn(monkeypatch):
+    asked, read = [], NativeSubstrates.read
+    monkeypatch.setattr(NativeSubstrates, "read", lambda *a: asked.append(a[2]) or read(*a))
+    monkeypatch.setattr(NativeSubstrates, "draw", None)
+    evaluate(by_picture(), SCENARIO, episodes=1, max_steps=3, **QUIET)
+    assert asked == [["1.REWARD", "2.REWARD"], *[["1.RGB"]] * 3]
 
 
 def test_focal_policies_see_only_what_is_permitted():

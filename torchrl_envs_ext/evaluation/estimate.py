@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,7 +20,7 @@ from torchrl_envs_ext.tiles.checks import check_tensor
 _LEAD_BY_SIZE, _LEAST_LEAD = 2.0**-13, 2.0**-15
 # Pictures are taken a few at a time, so that their features stay in the cache.
 _CELLS_AT_ONCE, _PIXELS_AT_ONCE = 2**14, 2**16
-_REMEMBERED_VIEWS = 2**15
+_MEMO_BYTES = 2**25
 
 Encoder = Callable[[torch.Tensor], torch.Tensor]
 """Maps some players' pictures to their features."""
@@ -35,7 +36,8 @@ class LogitEstimator(Estimator):
         area, torso = math.prod(network.config["picture"][:2]), network.torso
         self._encode: Encoder
         if network.tile_renderer is not None:
-            self._encode = _Memo(_in_parts(self._encode_tiles, _CELLS_AT_ONCE // area))
+            by_tile = functools.partial(_encode_tiles, torso)
+            self._encode = _Memo(_in_parts(by_tile, _CELLS_AT_ONCE // area))
         elif observations.cell_size == PATCH:
             self.takes_codes, by_code = True, _CodeEncoder(torso, observations.cell_pictures)
             self._encode = _Memo(_in_parts(by_code, _CELLS_AT_ONCE * PATCH**2 // area))
@@ -51,11 +53,11 @@ class LogitEstimator(Estimator):
         size = nn.functional.linear(hidden, *self._sizes).amax(-1)
         return self._last(hidden), size * _LEAD_BY_SIZE + _LEAST_LEAD
 
-    def _encode_tiles(self, tiles: torch.Tensor) -> torch.Tensor:
-        torso: Any = self._network.torso
-        check_tensor(tiles, torso.depth, torso.tile_dtype)
-        cells = _bag(tiles.reshape(-1, torso.depth).int(), torso.embedding.weight.detach())
-        return _finish(cells.view(*tiles.shape[:-1], -1), torso.convolutions, torso.linear)
+
+def _encode_tiles(torso: Any, tiles: torch.Tensor) -> torch.Tensor:
+    check_tensor(tiles, torso.depth, torso.tile_dtype)
+    cells = _bag(tiles.reshape(-1, torso.depth).int(), torso.embedding.weight.detach())
+    return _finish(cells.view(*tiles.shape[:-1], -1), torso.convolutions, torso.linear)
 
 
 def _in_parts(encode: Encoder, size: int) -> Encoder:
@@ -81,7 +83,8 @@ class _Memo:
             distinct, first = np.unique(found, return_index=True)
             new = self._encode(torch.from_numpy(pictures.numpy()[first[distinct >= self._filled]]))
             if len(self._features) < len(flat):
-                self._features = new.new_empty((_REMEMBERED_VIEWS + len(flat), new.shape[1]))
+                room = _MEMO_BYTES // (flat[0].nbytes + new[0].nbytes)
+                self._features = new.new_empty((room + len(flat), new.shape[1]))
             self._features[self._filled : len(slots)], self._filled = new, len(slots)
         return self._features.index_select(0, torch.from_numpy(found))
 

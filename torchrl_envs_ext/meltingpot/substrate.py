@@ -1,4 +1,4 @@
-"""One game, on either engine, that bots can read."""
+"""One game that bots can read. The native engine has `NativeSubstrates`, a whole batch."""
 
 from __future__ import annotations
 
@@ -26,12 +26,10 @@ class Substrate(Simulator):
     """Plays one substrate, a frame at a time.
 
     Attributes:
-        engine: "native" or "lua".
         frame: The frames played in this episode.
         frame_rewards: Each player's reward in the last frame.
     """
 
-    engine: str
     frame_rewards: np.ndarray
 
     def __init__(self, blueprint: Blueprint, options: ObservationOptions) -> None:

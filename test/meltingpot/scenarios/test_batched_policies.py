@@ -125,7 +125,7 @@ def test_a_player_policy_takes_one_pass(
 
     monkeypatch.setattr(CategoricalSquad, "act_together", checked)
     monkeypatch.setattr(estimate, "_CELLS_AT_ONCE", 200)
-    monkeypatch.setattr(estimate, "_REMEMBERED_VIEWS", 30)
+    monkeypatch.setattr(estimate, "_MEMO_BYTES", 20_000)
     assert plays_as_if_alone(policy, game=game, observations=observations) <= 1
     assert codes == [observations == "rgb" and sprites == 8] * STEPS
     assert max(errors) < 0.01
@@ -245,6 +245,21 @@ def catches_errors(data):
     return adds_in_place(data)
 
 
+class Attends(torch.nn.Module):
+    """Its actions are the last bits of a result."""
+
+    def __init__(self):
+        super().__init__()
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            self.attention = torch.nn.MultiheadAttention(12, 2, batch_first=True).eval()
+
+    def forward(self, data):
+        words = data[RGB].flatten(1)[:, :1200].view(-1, 100, 12) / 255
+        result = self.attention(words, words, words, need_weights=False)[0].sum((1, 2))
+        return data.set(ACTION, result.view(torch.int32).long() % 7)
+
+
 @pytest.mark.parametrize(
     "policy",
     [
@@ -252,6 +267,7 @@ def catches_errors(data):
             pytest.param(Keeps(way), id=way)
             for way in ("number", "tensor", "buffer", "data", "array", "generator")
         ),
+        pytest.param(Attends(), id="attention"),
         *(global_draws, in_numpy, branches_later, reseeds, differentiates, catches_errors),
     ],
 )

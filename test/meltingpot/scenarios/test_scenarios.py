@@ -192,6 +192,13 @@ def test_rows_in_workers_equal_single_envs(make):
     assert drawn == set(population)
 
 
+def test_only_slow_bots_get_workers_by_default(make):
+    assert not make(num_envs=2, background=[PlayerPolicy(make()), "random"]).worker_pids
+    assert not make(num_envs=2, background=by_picture(), num_threads=2).worker_pids
+    assert make(num_envs=1, worker_timeout=99).worker_pids
+    assert make(num_envs=1, background=by_picture()).worker_pids
+
+
 def test_bots_follow_the_seed_and_leave_global_generators_alone(make):
     def states():
         return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()

@@ -65,8 +65,6 @@ class LuaSubstrate(Substrate):
         world: The current episode's world.
     """
 
-    engine = "lua"
-
     def __init__(
         self, blueprint: Blueprint, options: ObservationOptions, prefetch: bool = False
     ) -> None:

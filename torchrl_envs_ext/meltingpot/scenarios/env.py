@@ -41,7 +41,8 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         background: The bots, in place of the scenario's own: a TensorDict policy, or a
             list or dict of them. A stock bot's name or "random" may stand for one.
             Policies are copied now, so later training does not change them.
-        names_by_role: Which of `background` may fill each role; by default all.
+        names_by_role: Which of `background` may fill each role; by default all. A role that
+            no background player has is refused.
         is_focal: One flag for each of a substrate's players, to make a new scenario.
         roles: With `is_focal`, the roles of all the substrate's players.
         permitted_only: Gives only the observations that the protocol permits.
