@@ -91,7 +91,7 @@ def test_a_role_counts_as_used_if_a_focal_player_of_any_scenario_has_it():
     roles = dict.fromkeys(["default", "bach_fan", "stravinsky_fan"], ("random",))
     shared = {"episodes": 1, "max_steps": 1, "names_by_role": roles, **QUIET}
     assert len(evaluate("random", [ROLES, CRAMPED], **shared).episodes) == 2
-    with pytest.raises(ValueError, match=r"role 'default'.*roles are bach_fan, stravinsky_fan"):
+    with pytest.warns(RuntimeWarning, match=r"role 'default'.*roles are bach_fan, stravinsky_fan"):
         evaluate("random", ROLES, **shared)
 
 
@@ -166,7 +166,7 @@ def test_a_workers_error_keeps_its_type_and_ends_the_others():
         ({"policy": CHECKPOINT}, "load_policy"),
         (
             {"names_by_role": {"default": ["random"], "defualt": ["random"]}},
-            "No focal player has the role 'defualt'",
+            "Unknown role 'defualt'. Did you mean 'default'",
         ),
         ({"episodes": 0}, "episodes"),
         ({"seed": -1}, "seed"),
@@ -324,7 +324,6 @@ def test_command_gives_scores(command, tmp_path):
         ("random --scenarios coins --csv .", "Cannot write"),
         ("random --scenarios coins --role default other.pt", "Unknown policy"),
         ("random --scenarios coins --role chef random", "Unknown role"),
-        ("random --scenarios coins --role predator random", "Unknown role"),
     ],
 )
 def test_command_refuses_before_it_plays(command, words, message):

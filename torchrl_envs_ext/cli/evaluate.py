@@ -120,7 +120,7 @@ def _names_by_role(
     from torchrl_envs_ext.evaluation.run import focal_roles  # It imports torch.
 
     roles = {role: list(names) for role in focal_roles(scenarios)}
-    return roles | {_checks.one_of("role", role, roles): members for role, *members in given}
+    return roles | {role: members for role, *members in given}
 
 
 def _matching(patterns: Sequence[str]) -> list[str]:

@@ -27,8 +27,8 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
     Cast,
     NamesByRole,
     Population,
+    check_roles_used,
     make_bots,
-    refuse_unused_roles,
 )
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
@@ -70,7 +70,7 @@ def evaluate(
         episodes: Episodes for each scenario.
         seed: Fixes the worlds, the draws of both populations and their sampling.
         names_by_role: Which of the population may fill each role; by default all. A role
-            that no focal player has is refused.
+            that no focal player has warns.
         background: A population in place of the scenarios' own bots, for cross-play.
         baselines: DeepMind's results file, to add normalised scores.
         deterministic: Whether focal policies take their most likely action, or sample.
@@ -124,7 +124,7 @@ def evaluate(
         )
         for name, cast in casts.items()
     }
-    refuse_unused_roles(names_by_role, "focal", focal_roles(casts))
+    check_roles_used(names_by_role, "focal", focal_roles(casts))
     seeds = seed_chain(seed, episodes)
     workers = _workers(num_workers, lineups.values(), episodes, worker_timeout != _TIMEOUT)
     # Large batches are quicker, but a few for each worker let them all finish together.

@@ -31,6 +31,11 @@ def get_config(name: str) -> Any:
     return stock().load("configs.substrates").get_config(name)
 
 
+def roles() -> list[str]:
+    """Returns the roles of all the substrates."""
+    return sorted({role for name in substrates() for role in get_config(name).valid_roles})
+
+
 def describe(name: str) -> dict[str, Any]:
     """Returns a substrate's default players, roles, actions and observations."""
     config = get_config(name)

@@ -102,8 +102,12 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             self._atlas, _checks.flag("world_rgb", world_rgb), only, events
         )
         prefetch = usable_cores() > 1 if prefetch is None else _checks.flag("prefetch", prefetch)
+        if (workers := kwargs.pop("num_workers", None)) is None:
+            workers = self._default_workers(num_threads, kwargs)
+        threads = num_threads or (usable_cores() if workers == 0 else 1)
         super().__init__(
-            self._plan_simulators(options, prefetch, num_threads, kwargs),
+            self._plan_simulators(options, prefetch, threads),
+            num_workers=workers,
             max_steps=max_steps,
             categorical_actions=categorical_actions,
             truncate=truncate,
@@ -118,18 +122,18 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
                 stacklevel=3,
             )
 
-    def _plan_simulators(
-        self, options: ObservationOptions, prefetch: bool, threads: int | None, shared: Any
-    ) -> Factory:
-        """Returns the factory, and enters the default `num_workers` in the shared arguments."""
-        workers, restart = shared.get("num_workers"), shared.get("on_worker_failure") == "restart"
+    def _default_workers(self, threads: int | None, shared: Mapping[str, Any]) -> int | None:
+        """Returns `num_workers` if the caller gave none. None is one for each core."""
+        restart = shared.get("on_worker_failure") == "restart"
+        if self.engine == "native":
+            return None if restart else 0
+        if threads and shared.get("num_envs"):  # The Lua has none, so workers take their place.
+            return threads if threads > 1 or restart else 0
+        return None
+
+    def _plan_simulators(self, options: ObservationOptions, prefetch: bool, threads: int) -> Factory:
         if self.engine == "lua":
-            if workers is None and threads and shared.get("num_envs"):
-                shared["num_workers"] = threads if threads > 1 or restart else 0
             return functools.partial(make_substrate, "lua", self._blueprint, options, prefetch)
-        if workers is None and not restart:
-            shared["num_workers"] = workers = 0
-        threads = threads or (usable_cores() if workers == 0 else 1)
         return functools.partial(NativeBatch, self._blueprint, options, threads)
 
     def _emit(self, outputs: Outputs) -> TensorDict:

@@ -300,7 +300,7 @@ def reads(*keys):
         (
             SCENARIO,
             {"background": "random", "names_by_role": dict.fromkeys(["default", "x"], ("random",))},
-            "No background player has the role 'x'.*roles are default",
+            "Unknown role 'x'",
         ),
         (SCENARIO, {"background": reads("RGB")}, "world's picture"),
         (SCENARIO, {"background": reads(*((g, "observation") for g in "ab"))}, "several groups"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,11 @@ from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import (
     Cast,
     NamesByRole,
+    check_roles_used,
     make_bots,
-    refuse_unused_roles,
 )
 from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
-from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -42,7 +41,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             list or dict of them. A stock bot's name or "random" may stand for one.
             Policies are copied now, so later training does not change them.
         names_by_role: Which of `background` may fill each role; by default all. A role that
-            no background player has is refused.
+            no background player has warns.
         is_focal: One flag for each of a substrate's players, to make a new scenario.
         roles: With `is_focal`, the roles of all the substrate's players.
         permitted_only: Gives only the observations that the protocol permits.
@@ -84,25 +83,22 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
         self._stock_bots = bots is None
         self._background = cast.background(bots, names_by_role)
-        refuse_unused_roles(names_by_role, "background", cast.side(False).values())
+        check_roles_used(names_by_role, "background", cast.side(False).values())
         super().__init__(cast.substrate, roles=cast.roles, permitted_only=permitted_only, **kwargs)
 
     @classproperty
     def available_envs(cls) -> list[str]:
         return catalogue.scenarios()
 
-    def _plan_simulators(
-        self, options: ObservationOptions, prefetch: bool, threads: int | None, shared: Any
-    ) -> Factory:
+    def _default_workers(self, threads: int | None, shared: Mapping[str, Any]) -> int | None:
+        slow_bots = self._background.needs_workers and not threads
+        if self.engine == "native" and (slow_bots or "worker_timeout" in shared):
+            return None
+        return super()._default_workers(threads, shared)
+
+    def _plan_simulators(self, options: ObservationOptions, prefetch: bool, threads: int) -> Factory:
         focal = self._cast.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
-        guarded = "worker_timeout" in shared or shared.get("on_worker_failure") == "restart"
-        if shared.get("num_workers") is None:
-            if self.engine == "lua":
-                super()._plan_simulators(options, prefetch, threads, shared)  # Threads as workers.
-            elif not guarded and (threads or not self._background.needs_workers):
-                shared["num_workers"] = 0
-        threads = threads or (usable_cores() if shared.get("num_workers") == 0 else 1)
         options = dataclasses.replace(options, players=tuple(focal))
         return functools.partial(
             Scenarios, self.engine, self._blueprint, options, [self._background], prefetch, threads

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import random
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, named_bot
 from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat
 from torchrl_envs_ext.protocol import Episode, Failures
@@ -37,14 +39,18 @@ def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
     return TorchBot(name, policy, PolicyOptions(**options))
 
 
-def refuse_unused_roles(names_by_role: NamesByRole | None, side: str, roles: Iterable[str]) -> None:
-    """Refuses an entry of `names_by_role` for a role that none of the side's players has."""
+def check_roles_used(names_by_role: NamesByRole | None, side: str, roles: Iterable[str]) -> None:
+    """Refuses a misspelt role. An unused one only warns: one dict may serve many scenarios."""
     roles = sorted(set(roles))
-    if unused := [role for role in names_by_role or () if role not in roles]:
-        raise ValueError(
-            f"No {side} player has the role {unused[0]!r}, so listing policies for it would have "
-            f"no effect. Drop it from names_by_role; the {side} roles are {', '.join(roles)}."
-        )
+    for role in names_by_role or ():
+        if role not in roles:
+            _checks.one_of("role", role, substrates.roles())
+            warnings.warn(
+                f"No {side} player has the role {role!r}, so listing policies for it has no "
+                f"effect. The {side} roles are {', '.join(roles)}.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
 
 class Population:
