@@ -216,6 +216,11 @@ def test_a_bad_argument_is_named(bad):
         WalkEnv(**bad)
 
 
+def test_a_timeout_without_workers_warns():
+    with pytest.warns(RuntimeWarning, match="worker_timeout has no effect"):
+        WalkEnv(num_envs=2, num_workers=0, worker_timeout=5)
+
+
 def test_large_outputs_reuse_only_memory_that_nothing_refers_to(closing):
     testing.check_no_aliasing(lambda **kwargs: WalkEnv(picture=2**16, num_workers=0, **kwargs), 20)
     env = closing(WalkEnv(picture=2**16, seed=0))
