@@ -46,7 +46,10 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
     For other packages' envs, and where it has no faster way, it runs TorchRL's code.
     """
 
-    @functools.wraps(torchrl.collectors.Collector.__init__, assigned=())
+    return_same_td: bool
+    _carrier: TensorDictBase
+
+    @functools.wraps(torchrl.collectors.Collector.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._storage = TensorLender()
         self._lent: dict[Key, torch.Tensor] = {}

@@ -276,11 +276,11 @@ class SimulatorEnv(ShortcutEnv):
 
     @one_at_a_time
     def _recorded(self, recording: Any, step: Callable[[Any], Any], data: TensorDictBase) -> Any:
-        vars(self)["_recording"] = recording  # A module's __setattr__ is slow.
+        self.__dict__["_recording"] = recording  # A module's __setattr__ is slow.
         try:
             return step(data)
         finally:
-            vars(self)["_recording"] = None
+            self.__dict__["_recording"] = None
 
     def _any_ended(self) -> bool:
         return bool(np.count_nonzero(self._arrays.endings))
@@ -317,7 +317,7 @@ class SimulatorEnv(ShortcutEnv):
         self.is_closed = True
         self._batch.pool.close()
         self._release_buffers()
-        vars(self).pop("_rollout_storage", None)
+        self.__dict__.pop("_rollout_storage", None)
 
     def _release_buffers(self) -> None:
         """Drops every view of the buffers: shared memory is freed with the last one."""

@@ -182,7 +182,8 @@ class Outputs:
     def _draw_all(self, recording: Recording | None) -> list[torch.Tensor]:
         """Returns the drawn leaves. Their places in a recording are filled in the same pass."""
         outs: tuple[dict[Key, Any], ...] = ({}, {}, {}) if recording else ({},)
-        tensors, filled = [], []
+        tensors: list[torch.Tensor] = []
+        filled = []
         for leaf in self._drawn:
             places = recording.places(leaf.key, leaf.uncast, self._stepped) if recording else ()
             for index, (column, step) in enumerate(places, 1):

@@ -51,7 +51,8 @@ class Column:
 
     def settle(self, step: int, value: Any) -> bool:
         """Makes the slot hold `value`, if it can."""
-        if self.written.pop(step, None) is value and not was_written_to(value):
+        written = self.written.pop(step, None)
+        if written is not None and written is value and not was_written_to(written):
             return True
         fits = type(value) is torch.Tensor and (value.shape, value.dtype) == self.form
         if fits := fits and value.is_cpu and not value.requires_grad:

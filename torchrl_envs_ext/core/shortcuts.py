@@ -65,11 +65,11 @@ class ShortcutEnv(SeededEnv):
             or (tensordict.batch_size, tensordict.device) != (self.batch_size, self.device)
             or not self._has_shortcuts()
         ):
-            vars(self)["_restarted"] = True
+            self.__dict__["_restarted"] = True
             return super().step_and_maybe_reset(tensordict)
         entries["next"] = self._step(tensordict)
         following = self._step_mdp(tensordict)
-        ended = vars(self)["_restarted"] = self._any_ended()
+        ended = self.__dict__["_restarted"] = self._any_ended()
         return tensordict, self._restart_ended(following) if ended else following
 
     def _restart_ended(self, data: TensorDictBase) -> TensorDictBase:

@@ -136,7 +136,8 @@ class NativeBatch(BatchSimulator):
         return self.draw(rows, [out])
 
     def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
-        sets, collective = [], []
+        sets = []
+        collective: list[np.ndarray] = []
         for out in outs:
             wanted: list[Sequence[np.ndarray]] = [()] * len(self._places)
             for key, arrays in out.items():
