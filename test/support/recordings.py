@@ -1,17 +1,20 @@
-"""Records what a slow, trusted implementation plays, as a digest a frame, and checks ours by it.
+"""Long games as running digests, recorded from the reference and from release 0.1.0.
 
-`python recordings.py FILE NAME` records with whichever torchrl_envs_ext is first on the path.
+The recordings are in fixtures/sweeps. `python recordings.py NAME` records the release's game of a
+substrate, with the release first on the path.
 """
 
-import functools
-import itertools
+import json
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 import players
 import torch
+from filelock import FileLock
+from paths import FIXTURES
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
@@ -19,138 +22,145 @@ from torchrl_envs_ext.protocol import Episode
 
 SEEDS = (0, 1, 2)
 FRAMES_AFTER_RESET = 50
-RELEASE_FRAMES = 100_000
-RELEASE_OPTIONS = {"seed": 7, "observations": "tiles", "events": True, "truncate": True}
-PICTURE_EVERY = 50
+LONG_FRAMES = 100_000
+ROW_STYLES = 2 * (*players.STYLES, "mixed")
+PICTURE_EVERY = 100
+KEEP_EVERY = 500
 TILES = "agents", "observation", "TILES"
-_seeds = []
 
 
-@functools.cache
-def _label(name, dtype):
-    return f"{name}:{dtype}".encode()
-
-
-def digest(arrays, events):
-    """Sums up one frame: named arrays, whatever their shapes, and raw events."""
-    total = 0
+def add(total, arrays, events):
+    """Adds one frame to a digest: named arrays, whatever their shapes, and raw events."""
     for name in sorted(arrays):
         array = np.ascontiguousarray(arrays[name])
-        total = zlib.crc32(array, zlib.crc32(_label(name, array.dtype), total))
+        total = zlib.crc32(array, zlib.crc32((name + array.dtype.str).encode(), total))
     for name, values in events:
         parts = (v if isinstance(v, bytes) else v.dtype.char.encode() + v.tobytes() for v in values)
         total = zlib.crc32(b"\0".join([name.encode(), *parts]), total)
     return total
 
 
-def stock_digest(timestep, events):
-    seen = timestep.observation
-    arrays = {n: np.stack([one[n] for one in seen]) for n in seen[0] if n != "WORLD.RGB"}
-    arrays |= {"WORLD.RGB": seen[0]["WORLD.RGB"], "done": timestep.last()}
-    if not timestep.first():
-        arrays["reward"] = np.array(timestep.reward)
-    return digest(arrays, events)
+def running_digests(frames):
+    """Yields the digest so far every `KEEP_EVERY` frames, and at the end."""
+    total = 0
+    for count, (arrays, events) in enumerate(frames, 1):
+        total = add(total, arrays, events)
+        if count % KEEP_EVERY == 0:
+            yield total
+    yield total
 
 
-def digests_like_stock(env, data, frame, rows):
-    arrays = {name: value.numpy() for name, value in data["agents", "observation"].items()}
-    arrays |= {"WORLD.RGB": data["RGB"].numpy(), "done": data["done"].numpy()}
-    if frame:
-        arrays["reward"] = data["agents", "reward"].numpy()
-    return _digests(env, arrays, rows)
+def _whole_episode_and_more(name, seed, start):
+    """`start(index)` returns an episode's first frame, and a function from actions to the next."""
+    facts = catalogue.describe(name)
+    actions = players.lively_actions(facts["actions"], facts["players"], seed)
+    for index, length in enumerate((None, FRAMES_AFTER_RESET)):
+        (arrays, events), advance = start(index)
+        yield arrays, events
+        frame = 0
+        while frame != length and not arrays["done"]:
+            arrays, events = advance(next(actions))
+            frame += 1
+            yield arrays, events
 
 
-def digests_of_every_key(env, data, frame, rows):
-    arrays = {str(key): value.numpy() for key, value in data.items(True, True)}
-    if frame == 0:
-        _seeds[:] = env.episode_seed  # Too slow to ask in every frame.
-    arrays["seed"] = np.array(_seeds)
-    if frame % PICTURE_EVERY == 0:
-        player = frame // PICTURE_EVERY % len(env.agent_names)
-        arrays |= {"world": env.render().numpy(), "view": env.render(player).numpy()}
-    return _digests(env, arrays, rows)
-
-
-def _digests(env, arrays, rows):
-    events = env.events()
-    return [digest({name: a[row] for name, a in arrays.items()}, events[row]) for row in rows]
-
-
-def record_reference(name, seed):
-    """Yields the actions and digests of a whole episode, and of the next one's start."""
+def reference_frames(name, seed):
     import reference
 
-    facts = catalogue.describe(name)
-    source = players.lively_actions(facts["actions"], facts["players"], seed)
-    for index, length in enumerate((None, FRAMES_AFTER_RESET)):
+    built = []
+
+    def start(index):
         stock = reference.build(name, seed=seed, episode_seed=Episode(seed, index).seed)
-        timestep = stock.reset()
-        actions, digests = [], [stock_digest(timestep, stock.events())]
-        while len(actions) != length and not timestep.last():
-            actions.append(next(source))
-            timestep = stock.step(actions[-1].tolist())
-            digests.append(stock_digest(timestep, stock.events()))
+        built.append(stock)
+
+        def frame(timestep):
+            seen = timestep.observation
+            arrays = {n: np.stack([one[n] for one in seen]) for n in seen[0] if n != "WORLD.RGB"}
+            arrays |= {"WORLD.RGB": seen[0]["WORLD.RGB"], "done": timestep.last()}
+            if not timestep.first():
+                arrays["reward"] = np.array(timestep.reward)
+            return arrays, stock.events()
+
+        return frame(stock.reset()), lambda action: frame(stock.step(action.tolist()))
+
+    yield from _whole_episode_and_more(name, seed, start)
+    for stock in built:
         stock.close()
-        yield actions, digests
 
 
-def record_own(name, frames=RELEASE_FRAMES):
-    """Yields the episodes that the importable package plays, in each style by turns."""
-    env = MeltingpotEnv(name, num_envs=1, num_workers=0, prefetch=False, **RELEASE_OPTIONS)
-    for policy in itertools.cycle([players.policy(style, env, 7) for style in players.STYLES[:3]]):
+def native_frames(name, seed):
+    """Yields what `reference_frames` should."""
+
+    def frame(data):
+        arrays = {key: value.numpy() for key, value in data["agents", "observation"].items()}
+        arrays |= {"WORLD.RGB": data["RGB"].numpy(), "done": data["done"].numpy()}
+        if (reward := data.get(("agents", "reward"), None)) is not None:
+            arrays["reward"] = reward.numpy()
+        return arrays, env.events()
+
+    def start(_):
         data = env.reset()
-        actions, digests = [], digests_of_every_key(env, data, 0, [0])
-        while len(actions) < frames and not data["done"]:
-            actions.append(policy(env, {TILES: data.get(TILES)[0]}))
-            # TorchRL's own step would take as long as the frame.
-            data = env._step(data.set(("agents", "action"), torch.from_numpy(actions[-1][None])))
-            digests += digests_of_every_key(env, data, len(actions), [0])
-        yield actions, digests
-        frames -= len(actions)
-        if not frames:
-            return env.close()
+        return frame(data), lambda action: frame(step(env, data.select(), action))
+
+    with MeltingpotEnv(name, seed=seed, engine="native") as env:
+        yield from _whole_episode_and_more(name, seed, start)
+
+
+def long_frames(name, **options):
+    """Yields every output of a batch whose rows play in different styles, resets included."""
+    rows = len(ROW_STYLES)
+    shared = {"seed": 7, "observations": "tiles", "events": True, "truncate": True}
+    env = MeltingpotEnv(name, num_envs=rows, num_workers=0, **shared, **options)
+    policies = [players.policy(style, env, row) for row, style in enumerate(ROW_STYLES)]
+
+    def arrays_of(data):
+        return {str(key): value.numpy() for key, value in data.items(True, True)}
+
+    data = env.reset()
+    for frame in range(LONG_FRAMES // rows):
+        if frame == 0 or data["done"].any():
+            if frame:
+                data = env.reset(data.exclude(("agents", "reward")).set("_reset", data["done"]))
+            yield {**arrays_of(data), "seed": np.array(env.episode_seed)}, []
+        seen = zip(policies, data.get(TILES), strict=True)
+        actions = np.stack([policy(env, {TILES: tiles}) for policy, tiles in seen])
+        # TorchRL's own step would take as long as the frames.
+        data = env._step(data.select().set(("agents", "action"), torch.from_numpy(actions)))
+        arrays, events = arrays_of(data), env.events()
+        arrays["events"] = np.array([len(each) for each in events])
+        if frame % PICTURE_EVERY == 0:
+            player = frame // PICTURE_EVERY % len(env.agent_names)
+            arrays |= {"world": env.render().numpy(), "view": env.render(player).numpy()}
+        yield arrays, [event for each in events for event in each]
+    env.close()
 
 
 def step(env, data, action):
     return env.step(data.set(("agents", "action"), torch.from_numpy(action).long()))["next"]
 
 
-def save(path, episodes):
-    arrays = {}
-    for index, (actions, digests) in enumerate(episodes):
-        arrays[f"actions_{index}"] = np.array(actions, np.uint8)
-        arrays[f"digests_{index}"] = np.array(digests, np.uint32)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial.npz")
-    np.savez_compressed(partial, **arrays)
-    partial.replace(path)
+def load(source):
+    """Returns the digests of each game that was recorded from "reference" or "release"."""
+    path = FIXTURES / "sweeps" / f"{source}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
 
 
-def check(path, name, digests_of, *, seed, **options):
-    """Plays a recording's episodes side by side, and fails at the first frame that differs."""
-    with np.load(path) as recording:
-        count = len(recording) // 2
-        actions, expected = (
-            [recording[f"{kind}_{i}"] for i in range(count)] for kind in ("actions", "digests")
-        )
-    lengths = np.array([len(each) for each in actions])
-    with MeltingpotEnv(name, engine="native", num_envs=count, **options) as env:
-        for row in range(count):
-            env._batch.upcoming[row] = Episode(seed, row)
-        data = env.reset()
-        for frame in range(lengths.max() + 1):
-            rows = np.flatnonzero(lengths >= frame).tolist()
-            if frame:
-                chosen = torch.from_numpy(
-                    np.stack([each[min(frame, len(each)) - 1] for each in actions])
-                )
-                inputs = data.select().set(("agents", "action"), chosen.long())
-                # TorchRL's step would copy the rows that stand still, which is slow.
-                data = env._step(inputs.set("_step", torch.from_numpy(lengths >= frame)))
-            for row, found in zip(rows, digests_of(env, data, frame, rows), strict=True):
-                assert found == expected[row][frame], f"episode {row}, frame {frame}"
+def record(source, game, frames):
+    digests, path = list(running_digests(frames)), FIXTURES / "sweeps" / f"{source}.json"
+    with FileLock(Path(tempfile.gettempdir(), "torchrl-envs-recordings.lock")):
+        games = sorted({**load(source), game: digests}.items())
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_text("{\n" + ",\n".join(f' "{g}": {d}' for g, d in games) + "\n}\n")
+        partial.replace(path)
+
+
+def check(source, game, frames):
+    pairs = zip(running_digests(frames), load(source)[game], strict=True)
+    for index, (found, recorded) in enumerate(pairs):
+        assert found == recorded, f"differs within {KEEP_EVERY} frames of {index * KEEP_EVERY}"
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    save(Path(sys.argv[1]), record_own(sys.argv[2]))
+    record("release", sys.argv[1], long_frames(sys.argv[1], prefetch=False))

@@ -131,7 +131,9 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             return threads if threads > 1 or restart else 0
         return None
 
-    def _plan_simulators(self, options: ObservationOptions, prefetch: bool, threads: int) -> Factory:
+    def _plan_simulators(
+        self, options: ObservationOptions, prefetch: bool, threads: int
+    ) -> Factory:
         if self.engine == "lua":
             return functools.partial(make_substrate, "lua", self._blueprint, options, prefetch)
         return functools.partial(NativeBatch, self._blueprint, options, threads)

@@ -96,7 +96,9 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             return None
         return super()._default_workers(threads, shared)
 
-    def _plan_simulators(self, options: ObservationOptions, prefetch: bool, threads: int) -> Factory:
+    def _plan_simulators(
+        self, options: ObservationOptions, prefetch: bool, threads: int
+    ) -> Factory:
         focal = self._cast.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
         options = dataclasses.replace(options, players=tuple(focal))
