@@ -375,6 +375,8 @@ def test_the_command_prints_the_report(capsys, no_worker):
         ({"map": "S" * 101}, "length of map must be at most 100"),
         ({"num_scenarios": 10**9}, "at most 10,000,000"),
         ({"config": {"num_scenarios": 10**9}}, "at most 10,000,000"),
+        ({"config": {"map_config": {"config": 10**9}}}, "map must be"),
+        ({"map": "S", "config": {"map_config": {"config": 2}}}, "both give the blocks"),
         ({"decision_repeat": 10**9}, "at most 1,000"),
         ({"observation": "birdeye", "raster_size": 10**5}, "at most 4,096"),
         ({"num_envs": 10**4}, "at most 512"),

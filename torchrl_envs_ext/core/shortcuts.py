@@ -37,7 +37,8 @@ class ShortcutEnv(SeededEnv):
         raise NotImplementedError
 
     def _has_shortcuts(self) -> bool:
-        overridden = _overrides(type(self)) or not _BYPASSED.isdisjoint(vars(self))
+        kind: type = type(self)
+        overridden = _overrides(kind) or not _BYPASSED.isdisjoint(vars(self))
         return not (overridden or self.run_type_checks)
 
     @functools.cached_property

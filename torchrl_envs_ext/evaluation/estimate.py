@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping
+from typing import cast
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class LogitEstimator(Estimator):
     """For one batch of games, and a network whose weights no longer change."""
 
     def __init__(self, network: PlayerNetwork, observations: BotObservations) -> None:
-        self._network, self._last = network, network.head[-1]
+        self._network, self._last = network, cast(torch.nn.Linear, network.head[-1])
         self._hidden = network.head[:-1]
         self._sizes = self._last.weight.detach().abs(), self._last.bias.detach().abs()
         area, torso = math.prod(network.config["picture"][:2]), network.torso

@@ -87,8 +87,13 @@ def test_offers_have_no_row_for_a_neighbour_in_a_zapped_players_own_cell():
     one_shot = zapper(cooldownTime=-1, beamRadius=0, framesTillRespawn=999)
     edits = one_shot, change(1, Zapper={"cooldownTime": 999}), arguments(Trading={"radius": 1})
     config = room(*edits, top(topology="TORUS"), ascii_map="PPP\nPPP\nPPP")
-    roles = FARMERS[:1] * 9
-    assert play(with_control(config, "fireZap", "hold"), 80, roles=roles)["LuaError"]
+    config, rng = with_control(config, "fireZap", "hold"), np.random.default_rng(0)
+
+    def zap_then_walk(env, _):
+        return rng.integers(1, 5, 9) if env.num_cycles else [9] + [0] * 8
+
+    seen = play(config, 50, roles=FARMERS[:1] * 9, style=zap_then_walk, max_steps=5)
+    assert seen["zap"] and seen["LuaError"]
 
 
 TIDE = {"states": ["water_1", "dry"], "gameFramesPerAnimationFrame": 5, "loop": True}
@@ -104,7 +109,7 @@ TIDE = {"states": ["water_1", "dry"], "gameFramesPerAnimationFrame": 5, "loop": 
 )
 def test_wading_costs_even_where_nobody_is_seen_to_enter(edits):
     costly = arguments(TraversalCost={"penaltyAmount": 1}, PeriodicNeed={"reward": 0})
-    config = room(costly, *edits, ascii_map="~~~\n~P~\n~~~")
+    config = room(costly, *edits, ascii_map="LLL\nLPL\nLLL")
     assert play(config, 40, roles=FARMERS[:1], style=brawlers(2))["any reward"] > 10
 
 

@@ -14,6 +14,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.driving.metadrive.costs import BUILT_IN, Costs, resolve
 
 _BLOCKS = "SCXTUOrRyYB$"
+_DEFAULT_MAP = 3
 _MOST_BLOCKS = 100
 _LAST_SCENARIO = 2**62
 LARGEST_PICTURE = 4096
@@ -65,8 +66,23 @@ def check_config(config: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **copy.deepcopy(dict(config)),
         **{k: _checks.integer(k, config[k], minimum=a, maximum=b) for k, (a, b) in limits.items()},
-        "map": _check_map_size(config["map"]),
+        **_map_entries(_check_map_size(config["map"]), config.get("map_config")),
     }
+
+
+def _map_entries(blocks: int | str, details: Any) -> dict[str, Any]:
+    """MetaDrive takes either `map` or `map_config`, so the first goes into the second."""
+    if not details:
+        return {"map": blocks}
+    details = copy.deepcopy(dict(details))
+    if details.get("config") is None:
+        kind = "block_sequence" if isinstance(blocks, str) else "block_num"
+        details |= {"type": kind, "config": blocks}
+    elif blocks != _DEFAULT_MAP:
+        raise ValueError('map and map_config["config"] both give the blocks. Keep one of them.')
+    elif isinstance(details["config"], int | str):
+        _check_map_size(details["config"])
+    return {"map": _DEFAULT_MAP, "map_config": details}
 
 
 def check_reset_params(params: Mapping[str, Any]) -> dict[str, Any]:

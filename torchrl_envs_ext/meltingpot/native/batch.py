@@ -80,6 +80,7 @@ class NativeBatch(BatchSimulator):
             counted=[(*pair, counters.index(key)) for pair, key in wiring.counted.items()],
         )
         self._frame_rewards = np.zeros((size, wiring.players))
+        self._frames = np.zeros(size, np.int64)
         self._assigned = np.full(size, None)
         self._playing = Episodes.of([None] * size)
         # What keeps a map from being played shows now, as it does on the Lua engine.
@@ -124,11 +125,19 @@ class NativeBatch(BatchSimulator):
         return failures
 
     def step(self, rows: np.ndarray, arrays: StepArrays) -> Failures:
+        actions, rewards, self._frames = (
+            arrays.actions[ACTION],
+            arrays.rewards[REWARD],
+            arrays.frames,
+        )
+        return self._errors(
+            self.worlds.step(rows, actions, rewards, self._frames, arrays.endings, ())
+        )
+
+    def _errors(self, failed: Sequence[tuple[int, bool, str]]) -> Failures:
         failures: Failures = {}
-        for row, by_rules, message in self.worlds.step(
-            rows, arrays.actions[ACTION], arrays.rewards[REWARD], arrays.frames, arrays.endings, ()
-        ):
-            where = self._blueprint.label, self._playing[row], int(arrays.frames[row])
+        for row, by_rules, message in failed:
+            where = self._blueprint.label, self._playing[row], int(self._frames[row])
             failures[row] = in_episode(message, *where) if by_rules else RuntimeError(message)
         return failures
 
@@ -152,7 +161,7 @@ class NativeBatch(BatchSimulator):
         totals = np.add.reduce(self._frame_rewards, axis=1)
         for array in collective:
             np.copyto(array.T, totals, where=rows)
-        return {row: RuntimeError(message) for row, _, message in failed}
+        return self._errors(failed)
 
     def cell_pictures(self, first: int) -> np.ndarray:
         pixels = np.frombuffer(self._codebook.pictures(first), np.uint8)
@@ -165,4 +174,5 @@ class NativeBatch(BatchSimulator):
         return self.worlds.events(row)
 
     def close(self) -> None:
-        vars(self).pop("worlds", None)
+        for name in ("worlds", "_frames"):
+            vars(self).pop(name, None)

@@ -130,19 +130,18 @@ class Scenarios(BatchSimulator):
         self._counters[row].finish_step({key: counts[row] for key, counts in self._counts.items()})
 
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
-        self._write_counts(rows, out)
-        return self._games.observe(rows, out)
+        return self._games.observe(rows, self._write_counts(rows, out))
 
     def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
-        for out in outs:
-            self._write_counts(rows, out)
-        return self._games.draw(rows, outs)
+        return self._games.draw(rows, [self._write_counts(rows, out) for out in outs])
 
-    def _write_counts(self, rows: np.ndarray, out: Mapping[Key, Any]) -> None:
+    def _write_counts(self, rows: np.ndarray, out: Mapping[Key, Any]) -> dict[Key, Any]:
+        """Returns the rest of `out`, which is the games' to fill."""
         for key in self._counts.keys() & out.keys():
             by_player = out[key] if isinstance(out[key], list) else out[key].T
             for player, target in zip(self._shown, by_player, strict=True):
                 np.copyto(target, self._counts[key][:, player], where=rows)
+        return {key: arrays for key, arrays in out.items() if key not in self._counts}
 
     def cell_pictures(self, first: int) -> np.ndarray:
         return self._games.cell_pictures(first)
