@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import cast
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
