@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torchrl_envs_ext.adapters.factories import benchmarl_task as benchmarl_task
+    from torchrl_envs_ext.adapters.factories import dm_env_substrate as dm_env_substrate
     from torchrl_envs_ext.adapters.factories import gymnasium_env as gymnasium_env
     from torchrl_envs_ext.adapters.factories import gymnasium_vector_env as gymnasium_vector_env
     from torchrl_envs_ext.adapters.factories import pettingzoo_env as pettingzoo_env
@@ -50,6 +51,9 @@ if TYPE_CHECKING:
     from torchrl_envs_ext.meltingpot.scenarios.env import (
         MeltingpotScenarioEnv as MeltingpotScenarioEnv,
     )
+    from torchrl_envs_ext.meltingpot.shaping import InequityAversion as InequityAversion
+    from torchrl_envs_ext.meltingpot.shaping import SharedReward as SharedReward
+    from torchrl_envs_ext.meltingpot.shaping import SocialValueOrientation as SocialValueOrientation
     from torchrl_envs_ext.meltingpot.wrapper import MeltingpotWrapper as MeltingpotWrapper
     from torchrl_envs_ext.pool.errors import WorkerError as WorkerError
     from torchrl_envs_ext.tiles.encoder import TileEncoder as TileEncoder
@@ -77,6 +81,7 @@ _HOMES = {
     "DriveEnvWrapper": "driving.gym.env",
     "DrivingStep": "driving.metadrive.costs",
     "Evaluation": "evaluation.results",
+    "InequityAversion": "meltingpot.shaping",
     "MeltingpotEnv": "meltingpot.env",
     "MeltingpotScenarioEnv": "meltingpot.scenarios.env",
     "MeltingpotWrapper": "meltingpot.wrapper",
@@ -85,7 +90,9 @@ _HOMES = {
     "PlayerNetwork": "evaluation.network",
     "PlayerPolicy": "evaluation.policy",
     "RenderTiles": "tiles.transforms",
+    "SharedReward": "meltingpot.shaping",
     "SocialMeasures": "meltingpot.measures",
+    "SocialValueOrientation": "meltingpot.shaping",
     "TileEncoder": "tiles.encoder",
     "TileRenderer": "tiles.renderer",
     "ToImage": "tiles.transforms",
@@ -94,6 +101,7 @@ _HOMES = {
     "benchmarl_task": "adapters.factories",
     "collector_state_dict": "core.collector_state",
     "crafter_score": "crafter.recorder",
+    "dm_env_substrate": "adapters.factories",
     "evaluate": "evaluation.run",
     "gymnasium_env": "adapters.factories",
     "gymnasium_vector_env": "adapters.factories",

@@ -16,27 +16,11 @@ import torchrl_envs_ext
 from torchrl_envs_ext import MeltingpotEnv, testing
 from torchrl_envs_ext.cli import main as cli
 from torchrl_envs_ext.cli import simulators
-from torchrl_envs_ext.cli._play import RandomPlay, Returns
+from torchrl_envs_ext.cli._random_play import RandomPlay, Returns
 from torchrl_envs_ext.cli._table import print_table
 from torchrl_envs_ext.meltingpot.stock import source
 
 SMALL = "collaborative_cooking__cramped"
-
-
-@pytest.fixture
-def run(capsys):
-    """Runs a command that must exit with `status`; returns its stdout and stderr."""
-
-    def run(*argv, status=0):
-        try:
-            actual = cli.main([str(word) for word in argv])
-        except SystemExit as stop:
-            actual = stop.code
-        out, err = capsys.readouterr()
-        assert actual == status, out + err
-        return out, err
-
-    return run
 
 
 @pytest.fixture
@@ -245,7 +229,7 @@ def test_the_rate_counts_every_row_and_leaves_filming_out(closing, monkeypatch):
 
     monkeypatch.setattr(MeltingpotEnv, "_step", costing(0.5, MeltingpotEnv._step))
     monkeypatch.setattr(MeltingpotEnv, "render", costing(7, MeltingpotEnv.render))
-    monkeypatch.setattr("torchrl_envs_ext.cli._play.perf_counter", lambda: clock[0])
+    monkeypatch.setattr("torchrl_envs_ext.cli._random_play.perf_counter", lambda: clock[0])
     play = RandomPlay(env, 4, film=True)
     play.warm_up()
     assert sum(batch.numel() for batch in play) == 8

@@ -10,6 +10,9 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 
+OF_TORCHRL = ("device", "categorical_actions", "batch_size", "group_done", "allow_done_after_reset")
+OF_BATCHES = ("num_envs", "num_threads", "num_workers", "worker_timeout")
+
 
 def env_class(name: Any) -> type[MeltingpotEnv]:
     """Returns the class that plays a substrate's name or config, or a scenario's name."""

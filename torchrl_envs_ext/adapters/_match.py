@@ -17,8 +17,6 @@ from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._screens import Screen
 from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
 
-_OF_BATCHES = ("num_envs", "num_threads", "num_workers", "worker_timeout")
-
 
 class Match:
     """Holds the env and its latest step.
@@ -29,7 +27,9 @@ class Match:
     """
 
     def __init__(self, name: Any, options: Mapping[str, Any]) -> None:
-        _games.refuse(options, _OF_BATCHES, "this is one game; gymnasium_vector_env plays many")
+        _games.refuse(
+            options, _games.OF_BATCHES, "this is one game; gymnasium_vector_env plays many"
+        )
         self.env, self._screen = _numpy_env.build(name, options), Screen()
         self._world = _numpy_env.world_names(self.env)
         seats = {
@@ -57,11 +57,14 @@ class Match:
         return self._data
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
-        if options:  # PettingZoo's own API test passes some, so they cannot be refused.
+        others = dict(options or {})
+        variant = others.pop("variant", None)
+        if others:  # PettingZoo's own API test passes some, so they cannot be refused.
             warnings.warn(
-                f"Melting Pot has no reset options: {list(options)} do nothing.", stacklevel=3
+                f"Melting Pot has no reset options but 'variant': {list(others)} do nothing.",
+                stacklevel=3,
             )
-        self._data = self.env.reset(seed=seed)
+        self._data = self.env.reset(seed=seed, variant=variant)
         self._data["is_init"] = torch.ones(1, dtype=torch.bool)
 
     def step(self, actions: Mapping[str, Any], data: TensorDictBase) -> dict[str, float]:

@@ -15,11 +15,10 @@ from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import PLAYERS
 
 Observation = dict[str, np.ndarray]
-_TORCHRL_ONLY = ("device", "categorical_actions", "batch_size", "allow_done_after_reset")
 
 
 def build(name: Any, options: Mapping[str, Any]) -> MeltingpotEnv:
-    _games.refuse(options, _TORCHRL_ONLY, "this adapter is on NumPy, with integer actions")
+    _games.refuse(options, _games.OF_TORCHRL, "this adapter is on NumPy, with integer actions")
     if options.get("float_dtype") == torch.bfloat16:
         raise ValueError("NumPy has no bfloat16. Pass float_dtype=torch.float16 or torch.float32.")
     return _games.env_class(name)(name, **{"world_rgb": False, "truncate": True, **options})

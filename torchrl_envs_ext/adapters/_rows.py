@@ -53,11 +53,13 @@ class PlayerRows:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "ended": None}  # The env's copy has no episode.
 
-    def reset(self, seed: int | None = None, rows: np.ndarray | None = None) -> Frame:
+    def reset(
+        self, seed: int | None = None, rows: np.ndarray | None = None, variant: int | None = None
+    ) -> Frame:
         """Starts the next episodes, or the first of `seed`. The other rows show what they did."""
         mask = None if rows is None else TensorDict(_reset=self._by_game(rows))
         # The public methods merge and check TensorDicts, which costs more than a small batch.
-        return self._frame(self.env._reset(mask, seed=seed))
+        return self._frame(self.env._reset(mask, seed=seed, variant=variant))
 
     def step(self, actions: Any) -> tuple[Frame, np.ndarray]:
         """Returns the next frame and the rewards. Rows that had ended restart, unpaid."""

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode
 
     from torchrl_envs_ext.adapters.benchmarl import MeltingpotTask
+    from torchrl_envs_ext.adapters.dm_env_substrate import DMEnvSubstrate
     from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
     from torchrl_envs_ext.adapters.gymnasium_vector import MeltingpotVectorEnv
     from torchrl_envs_ext.adapters.pettingzoo import MeltingpotParallelEnv
@@ -17,11 +18,25 @@ if TYPE_CHECKING:
 
 __all__ = [
     "benchmarl_task",
+    "dm_env_substrate",
     "gymnasium_env",
     "gymnasium_vector_env",
     "pettingzoo_env",
     "sb3_vec_env",
 ]
+
+
+def dm_env_substrate(name: Any, *, seed: int | None = None, **options: Any) -> DMEnvSubstrate:
+    """Returns what stands in for stock's `substrate.build(name, roles=...)`.
+
+    Args:
+        name: A substrate's name or `ConfigDict`, or a scenario's name.
+        seed: Names the stream of episodes.
+        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`, such as `roles`.
+    """
+    from torchrl_envs_ext.adapters.dm_env_substrate import DMEnvSubstrate
+
+    return DMEnvSubstrate(name, seed=seed, **options)
 
 
 def pettingzoo_env(

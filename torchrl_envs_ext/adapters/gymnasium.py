@@ -64,7 +64,7 @@ class FocalPlayerEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts the next episode, or the first of `seed`. There are no `options`."""
+        """Starts the next episode, or the first of `seed`. `options` may name a "variant"."""
         self._match.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._draws.manual_seed(self.torchrl_env.episode_seed)

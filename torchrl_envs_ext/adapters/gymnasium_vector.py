@@ -56,11 +56,12 @@ class MeltingpotVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts the next episodes, or the first of `seed`. The one option is "reset_mask"."""
-        for option in options or ():
-            _checks.one_of("reset option", option, ["reset_mask"])
-        mask = self._checked_mask(options["reset_mask"]) if options else None
-        frame = self._rows.reset(seed, mask)
+        """Starts the next episodes, or the first of `seed`. Options: "reset_mask", "variant"."""
+        options = options or {}
+        for option in options:
+            _checks.one_of("reset option", option, ["reset_mask", "variant"])
+        mask = self._checked_mask(options["reset_mask"]) if "reset_mask" in options else None
+        frame = self._rows.reset(seed, mask, options.get("variant"))
         super().reset(seed=None if seed is None else int(seed))
         if self.render_mode == "human":
             self.render()

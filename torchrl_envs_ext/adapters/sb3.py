@@ -60,7 +60,7 @@ class MeltingpotVecEnv(VecEnv):
 
     def set_options(self, options: list[dict] | dict | None = None) -> None:
         if any(options if isinstance(options, list) else [options]):
-            raise ValueError(f"Melting Pot has no reset options, got {options!r}.")
+            raise ValueError(f"This VecEnv has no reset options, got {options!r}.")
 
     def reset(self) -> Observation:
         frame = self._rows.reset(self._seeds[0])

@@ -79,7 +79,7 @@ def _measure_incumbent(
 def _measure(label: str, make: Callable[[], Any], steps: int) -> _Result:
     import torch
 
-    from torchrl_envs_ext.cli._play import RandomPlay
+    from torchrl_envs_ext.cli._random_play import RandomPlay
 
     torch.manual_seed(0)
     with contextlib.ExitStack() as stack:

@@ -17,6 +17,8 @@ __all__ = ["main"]
 # an exit status. Such a module imports torch only inside `run`, so that --help answers at once.
 _COMMANDS = {
     "list": "list the environments, with their players, actions and observations",
+    "describe": "show a Melting Pot game's map, its legend, and all that can be overridden",
+    "play": "play a Melting Pot game in a window, with the keyboard",
     "rollout": "play random actions through a Collector; print steps/s and returns",
     "replay": "play a saved Melting Pot episode again, and film it",
     "check": "run the conformance suite on an environment",

@@ -89,6 +89,7 @@ def _read_state(file: str) -> Mapping[str, Any]:
 
 def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
     from torchrl_envs_ext.core import state_format
+    from torchrl_envs_ext.meltingpot.variants import ARGUMENTS
 
     state_format.check_version(state, "the state_dict() of an env", state_format.VERSION)
     if "physics" in state:
@@ -107,7 +108,7 @@ def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
             "own bots. Build its env in Python, and call env.replay(state)."
         )
     options = {key: identity[key] for key in ("frame_skip", "max_steps") if key in identity}
-    options |= {key: recipe.get(key) for key in ("roles", "prefab_overrides")}
+    options |= {key: recipe[key] for key in (*ARGUMENTS, "variants") if key in recipe}
     options |= {"engine": engine, "world_rgb": False, "prefetch": False}
     env_class = getattr(torchrl_envs_ext, _CLASSES[kind])
     return recipe[kind], env_class(recipe[kind], **options)

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
 
     import torch
 
-    from torchrl_envs_ext.cli._play import RandomPlay, Returns
+    from torchrl_envs_ext.cli._random_play import RandomPlay, Returns
 
     with contextlib.closing(game.make(**options)) as env:
         rows = env.batch_size.numel()

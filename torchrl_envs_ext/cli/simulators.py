@@ -147,6 +147,16 @@ def find(name: str) -> Choice:
     return known[_checks.one_of(f"{simulator} game", rest, map(str, known))]
 
 
+def find_meltingpot(name: str) -> Choice:
+    """Like `find`, for a command that knows only substrates and scenarios."""
+    game = find(name)
+    if game.family.module != "meltingpot":
+        raise ValueError(
+            f"{name} is no Melting Pot game. `torchrl-envs list meltingpot` has those."
+        )
+    return game
+
+
 def _find_unprefixed(name: str) -> Choice:
     others = [simulator for simulator, family in SIMULATORS.items() if not family.unprefixed]
     known: dict[str, Choice] = {}

@@ -168,18 +168,14 @@ class SimulatorEnv(ShortcutEnv):
             layout.actions, actions, batch, one_hot=one_hot, device=device
         )
         self.full_done_spec = self._done_spec(self._truncate)
-        flags = self.full_done_spec.keys()
+        flags = self.full_done_spec.keys(leaves_only=True)
         self._flags = {name: np.zeros(self._batch.size, np.bool_) for name in flags}
         self._actions = Actions(layout.actions, actions, batch, one_hot)
 
     def _init_env(self) -> None:
         self._arrays = buffers = self._batch.pool.buffers
         observations, _, rewards = self._placed
-        flags = [Route((name,), (name,)) for name in self._flags]
-        state = [
-            *self._observation_leaves(observations),
-            *self._leaves(flags, {(k,): v for k, v in self._flags.items()}, self.full_done_spec),
-        ]
+        state = [*self._observation_leaves(observations), *self._flag_leaves()]
         paid = self._leaves(rewards, buffers.rewards, self.full_reward_spec)
         drawn = [leaf for leaf in state if isinstance(leaf, DrawnLeaf)]
         uploader = Uploader(drawn, getattr(self._batch.pool, "simulator", None))
@@ -190,6 +186,17 @@ class SimulatorEnv(ShortcutEnv):
 
     def _leaves(self, routes: Sequence[Route], arrays: Any, spec: Any) -> list[Leaf]:
         return [BufferedLeaf(r, arrays[r.source], spec[r.key], self.batch_size) for r in routes]
+
+    def _flag_leaves(self) -> list[Leaf]:
+        """A flag under a group repeats the root's for each player."""
+        leaves: list[Leaf] = []
+        for key, spec in self.full_done_spec.items(True, True):
+            path = (key,) if isinstance(key, str) else key
+            flags = self._flags[path[-1]]
+            if path[1:]:
+                flags = np.broadcast_to(flags[:, None], (len(flags), spec.shape[-2]))
+            leaves.append(BufferedLeaf(Route(path, path), flags, spec, self.batch_size))
+        return leaves
 
     def _observation_leaves(self, routes: Sequence[Route]) -> list[Leaf]:
         fields, spec = self._layout.observations, self.observation_spec

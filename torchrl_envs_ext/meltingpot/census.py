@@ -32,22 +32,24 @@ def _samples(blueprint: Blueprint, engine: str) -> Iterator[SpriteList]:
 
 def take_census(blueprint: Blueprint, engine: str) -> Atlas:
     """Returns the atlas of a substrate and its settings. Equal pixels share an id."""
-    first = blueprint.settings(0)
-    key = hashlib.sha256(f"{engine}{first.level}{first.text}".encode()).digest()
+    firsts = [(game.settings(0).level, game.settings(0).text) for game in blueprint.games]
+    key = hashlib.sha256(f"{engine}{firsts}".encode()).digest()
     if key in _atlases and not blueprint.depends_on_seed:
         return _atlases[key]
     poses: dict[bytes, set[tuple[str, int]]] = collections.defaultdict(set)
-    depth = quiet = 0
-    for sprites in _samples(blueprint, engine):
-        known = len(poses)
-        for pose, versions in sprites.versions.items():
-            for image in versions:
-                if image[..., 3].any():
-                    poses[image.tobytes()].add(pose)
-        depth = max(depth, _depth(sprites))
-        quiet = quiet + 1 if len(poses) == known else 0
-        if quiet == _QUIET_SEEDS:
-            break
+    depth = 0
+    for game in blueprint.games:
+        quiet = 0
+        for sprites in _samples(game, engine):
+            known = len(poses)
+            for pose, versions in sprites.versions.items():
+                for image in versions:
+                    if image[..., 3].any():
+                        poses[image.tobytes()].add(pose)
+            depth = max(depth, _depth(sprites))
+            quiet = quiet + 1 if len(poses) == known else 0
+            if quiet == _QUIET_SEEDS:
+                break
     entries = sorted((_label(shown), pixels) for pixels, shown in poses.items())
     block = bytes(image.size) + b"".join(pixels for _, pixels in entries)
     images = np.frombuffer(block, np.uint8).reshape(-1, *image.shape).copy()

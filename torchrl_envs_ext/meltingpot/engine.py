@@ -39,10 +39,11 @@ def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
     if asked == "lua" or (asked == "auto" and checked.stock_lua_is_forced()):
         source.require_engine()
         return EngineChoice("lua")
-    obstacle = games.obstacle(blueprint)
+    obstacles = ((game, games.obstacle(game)) for game in blueprint.games)
+    game, obstacle = next((pair for pair in obstacles if pair[1]), (blueprint, None))
     if obstacle is None:
         return EngineChoice("native")
-    problem = f"The native engine cannot play {blueprint.label}: {obstacle}."
+    problem = f"The native engine cannot play {game.label}: {obstacle}."
     if asked == "native":
         raise ValueError(f'{problem} Pass engine="lua" to play it on the Lua engine.')
     try:

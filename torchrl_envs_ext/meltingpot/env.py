@@ -14,14 +14,15 @@ from torchrl.envs.utils import MarlGroupMapType
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.core.outputs import Outputs
-from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
+from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
 from torchrl_envs_ext.meltingpot.stock import checked, source
-from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.variants import build_blueprint
+from torchrl_envs_ext.meltingpot.variants_env import VariantsEnv
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
@@ -34,7 +35,7 @@ PERMITTED_OBSERVATIONS = frozenset(
 """What the evaluation protocol lets a focal player see."""
 
 
-class MeltingpotEnv(PlayersEnv, ResumableEnv):
+class MeltingpotEnv(PlayersEnv, VariantsEnv):
     """A Melting Pot substrate, single or batched. A drop-in for TorchRL's own.
 
     Args:
@@ -43,7 +44,14 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         categorical_actions: Whether actions are indices, or one-hot.
         group_map: A `MarlGroupMapType`, "roles", or `{group: [player names]}`.
         roles: One role per player; the substrate's default roles if None.
-        prefab_overrides: `{prefab: {component: {argument: value}}}`.
+        num_players: In place of `roles`, where all players have the same one.
+        ascii_map: A map in place of the substrate's, in the characters of `map_legend`.
+        component_overrides: `{component: {argument: value}}`, wherever the component occurs.
+        prefab_overrides: `{prefab: {component: {argument: value}}}`. It has the last word.
+        variants: Dicts of the five arguments above. Each episode plays one, and shows its index
+            under "variant". `reset(variant=i)` picks one.
+        variant_weights: How likely each variant is; equally by default.
+        group_done: Repeats "done" and the other flags for each player, under its group.
         truncate: Adds a `truncated` key. `max_steps` and the substrate's frame
             limit then truncate, and do not terminate.
         world_rgb: Whether the world's picture is among the observations.
@@ -74,7 +82,13 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         categorical_actions: bool = True,
         group_map: GroupMap = MarlGroupMapType.ALL_IN_ONE_GROUP,
         roles: Sequence[str] | None = None,
+        num_players: int | None = None,
+        ascii_map: str | None = None,
+        component_overrides: Mapping[str, Any] | None = None,
         prefab_overrides: Mapping[str, Any] | None = None,
+        variants: Sequence[Mapping[str, Any]] | None = None,
+        variant_weights: Sequence[float] | None = None,
+        group_done: bool = False,
         truncate: bool = False,
         world_rgb: bool = True,
         observations: str = "rgb",
@@ -86,7 +100,19 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         **kwargs: Any,
     ) -> None:
         tiles = _checks.one_of("observations", observations, ("rgb", "tiles")) == "tiles"
-        self._blueprint = blueprint = Blueprint(substrate, roles, prefab_overrides)
+        game = {
+            "roles": roles,
+            "num_players": num_players,
+            "ascii_map": ascii_map,
+            "component_overrides": component_overrides,
+            "prefab_overrides": prefab_overrides,
+        }
+        self._blueprint = blueprint = build_blueprint(substrate, game, variants)
+        if variants is not None or variant_weights is not None:
+            self.variant_weights = variant_weights
+        if group_map == "roles" and len({each.roles for each in blueprint.games}) > 1:
+            raise ValueError('group_map="roles" needs the same roles in all variants.')
+        self._group_done = _checks.flag("group_done", group_done)
         self.group_map, self.roles = group_map, blueprint.roles
         self.action_names, self.substrate_name = blueprint.action_names, blueprint.name
         choice = choose_engine(engine, blueprint)
@@ -101,6 +127,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         options = ObservationOptions(
             self._atlas, _checks.flag("world_rgb", world_rgb), only, events
         )
+        if blueprint.variants and self.engine == "lua":  # Here once, and not in every row.
+            LuaSubstrate(blueprint, options).check_variants()
         prefetch = usable_cores() > 1 if prefetch is None else _checks.flag("prefetch", prefetch)
         if (workers := kwargs.pop("num_workers", None)) is None:
             workers = self._default_workers(num_threads, kwargs)
@@ -157,6 +185,17 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         return self._per_row(self._call("events"))
 
     @property
+    def ascii_map(self) -> str:
+        """The map in use, a line for each row. Where a batch's maps differ, the first env's."""
+        episode = self._batch.episodes[0] or self._batch.upcoming[0]
+        return self._game_in(0).settings(episode.stream).ascii_map
+
+    @property
+    def map_legend(self) -> dict[str, str]:
+        """What each character of a map is."""
+        return dict(self._blueprint.map_legend)
+
+    @property
     def tuned(self) -> bool:
         """Whether the level runs on this package's rules, and not on its own Lua."""
         return self.engine == "native"
@@ -180,20 +219,23 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
 
     def _state_identity(self) -> dict[str, Any]:
         blueprint = self._blueprint
-        settings = blueprint.settings(0)
-        game = f"{settings.stock_text}{[sorted(action.items()) for action in blueprint.action_set]}"
+        texts = "".join(game.settings(0).stock_text for game in blueprint.games)
+        game = f"{texts}{[sorted(action.items()) for action in blueprint.action_set]}"
         return {
             "substrate": blueprint.name,
             "roles": list(blueprint.roles),
             "settings": hashlib.sha256(game.encode()).hexdigest(),
             "dm-meltingpot": source.version(),
             "dmlab2d": checked.dmlab2d_version(),
+            **({"variants": len(blueprint.variants)} if blueprint.variants else {}),
         }
 
     def _state_recipe(self) -> dict[str, Any]:
         blueprint = self._blueprint
+        if not blueprint.variants:
+            return {"substrate": blueprint.name, **blueprint.arguments()}
         return {
             "substrate": blueprint.name,
-            "roles": list(blueprint.roles),
-            "prefab_overrides": blueprint.overrides,
+            "variants": [game.arguments() for game in blueprint.variants],
+            **super()._state_recipe(),
         }

@@ -12,6 +12,9 @@ ACTION, REWARD = ("action",), ("reward",)
 PLAYERS, WORLD, EVENTS = "observation", "world", "events"
 """The first part of a key. Any key but `(WORLD, name)` has one entry per player."""
 COLLECTIVE_REWARD = (PLAYERS, "COLLECTIVE_REWARD")
+VARIANT = (WORLD, "variant")
+RAW_REWARD = "raw_reward"
+"""Under a group, the game's own reward where a transform has shaped it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +32,8 @@ class ObservationOptions:
     """If given, only these players' own observations are given, or drawn."""
 
 
-def refuse_reset_options(options: Mapping[str, Any]) -> None:
-    if options:
-        raise TypeError(f"reset() takes only `seed`, got {', '.join(options)}.")
+def chosen_variant(options: Mapping[str, Any]) -> int:
+    """Returns the index of the game that a reset's options name, which the env has checked."""
+    if unknown := [name for name in options if name != "variant"]:
+        raise TypeError(f"reset() takes only `seed` and `variant`, got {', '.join(unknown)}.")
+    return options.get("variant", 0)

@@ -10,6 +10,7 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.events import EVENTS
+from torchrl_envs_ext.meltingpot.keys import RAW_REWARD
 
 __all__ = ["SocialMeasures", "social_measures"]
 
@@ -78,7 +79,7 @@ class SocialMeasures:
         parts = []
         for name in dict.fromkeys(self._groups or found):
             group = found[_checks.one_of("group", name, found)]
-            reward, events = group["reward"], group.get(EVENTS, None)
+            reward, events = group.get(RAW_REWARD, group["reward"]), group.get(EVENTS, None)
             hits = torch.full_like(reward, torch.nan if events is None else 0)
             for attack in _ATTACKS if events is not None else ():
                 hits += events.get(f"{attack}_target", 0)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
+from torchrl.data import Composite
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
@@ -34,6 +35,7 @@ class PlayersEnv(SimulatorEnv):
     libname = "meltingpot"
     group_map: Any
     roles: tuple[str, ...] | None = None
+    _group_done = False
 
     @classproperty
     def available_envs(cls) -> list[str]:
@@ -59,6 +61,15 @@ class PlayersEnv(SimulatorEnv):
             for keys in (own, [ACTION], [REWARD])
         )
         return [*observations, *shared], actions, rewards
+
+    def _done_spec(self, truncate: bool) -> Composite:
+        spec = super()._done_spec(truncate)
+        flags = dict(spec.items())
+        for group, names in self.group_map.items() if self._group_done else ():
+            shape = (*self.batch_size, len(names))
+            each = {name: flag.unsqueeze(-2).expand(*shape, 1) for name, flag in flags.items()}
+            spec[group] = Composite(each, shape=shape, device=self.device)
+        return spec
 
     @property
     def num_cycles(self) -> Any:

@@ -14,8 +14,9 @@ from torchrl_envs_ext.meltingpot.events import Counted, Event, EventCounter
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     REWARD,
+    VARIANT,
     ObservationOptions,
-    refuse_reset_options,
+    chosen_variant,
 )
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Simulator
@@ -34,7 +35,12 @@ class Substrate(Simulator):
 
     def __init__(self, blueprint: Blueprint, options: ObservationOptions) -> None:
         self.blueprint, self._options, self.players = blueprint, options, len(blueprint.roles)
-        self._expected = Episode(0, 0)
+        self._expected, self._variant = Episode(0, 0), 0
+
+    @property
+    def game(self) -> Blueprint:
+        """The variant that is being played."""
+        return self.blueprint.games[self._variant]
 
     @abc.abstractmethod
     def observation_names(self) -> Collection[str]:
@@ -74,7 +80,7 @@ class Substrate(Simulator):
         self._expected = episode
 
     def reset(self, episode: Episode, **options: Any) -> None:
-        refuse_reset_options(options)
+        self._variant = chosen_variant(options)
         self._episode, self.frame = episode, 0
         self.frame_rewards = self._start(episode)
         if self._counter:
@@ -91,6 +97,8 @@ class Substrate(Simulator):
 
     def observe(self, out: Arrays) -> None:
         self._write(out)
+        if VARIANT in out:
+            out[VARIANT][...] = self._variant
         if self._counter:
             self._counter.finish_step(out)
 

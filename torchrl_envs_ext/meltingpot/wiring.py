@@ -13,6 +13,7 @@ from torchrl_envs_ext.meltingpot.keys import (
     COLLECTIVE_REWARD,
     PLAYERS,
     REWARD,
+    VARIANT,
     WORLD,
     ObservationOptions,
 )
@@ -75,6 +76,8 @@ class Wiring:
             else:
                 self.sources[key] = names
             fields[key] = Field(shape if key[0] == WORLD else (len(shown), *shape), dtype)
+        if blueprint.variant_index is not None:
+            fields[VARIANT] = Field((), np.int64)
         self.counted = declared_events(settings) if options.events else {}
         counts = sorted({*self.counted.values()})
         self.layout = Layout(

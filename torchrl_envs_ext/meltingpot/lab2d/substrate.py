@@ -16,6 +16,7 @@ from torchrl_envs_ext.meltingpot.lab2d.tiler import Tiler
 from torchrl_envs_ext.meltingpot.lab2d.world import Prefetch, World
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.substrate import Substrate
+from torchrl_envs_ext.meltingpot.variants import check_alike
 from torchrl_envs_ext.meltingpot.wiring import Wiring
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Key, Layout
 from torchrl_envs_ext.tiles.atlas import Atlas
@@ -79,10 +80,21 @@ class LuaSubstrate(Substrate):
         world = vars(self).get("world")
         if world is None:
             world = self._spare = self._build(self._expected)
-        return _LuaWiring(world, self.blueprint, self._options)
+        return _LuaWiring(world, self.game, self._options)
 
     def layout(self) -> Layout:
         return self._wiring.layout
+
+    def check_variants(self) -> None:
+        """Builds each variant once, so that what is wrong with one shows now."""
+        layouts = []
+        for game in self.blueprint.variants:
+            try:
+                world = World(game.settings(self._expected.stream), self._expected.seed)
+            except LuaError as error:
+                raise game.explain(error) from None
+            layouts.append(_LuaWiring(world, game, self._options).layout)
+        check_alike(layouts)
 
     def observation_names(self) -> Collection[str]:
         return self._wiring.specs
@@ -91,14 +103,14 @@ class LuaSubstrate(Substrate):
         return self._wiring.counted
 
     def _build(self, episode: Episode) -> World:
-        settings, seed = self.blueprint.settings(episode.stream), episode.seed
+        settings, seed = self.game.settings(episode.stream), episode.seed
         spare, prefetch, self._spare, self._prefetch = self._spare, self._prefetch, None, None
         if spare and (spare.settings, spare.seed) == (settings, seed):
             return spare
         try:
             return (prefetch and prefetch.take(settings, seed)) or World(settings, seed)
         except LuaError as error:
-            raise self.blueprint.explain(error) from None
+            raise self.game.explain(error) from None
 
     def _start(self, episode: Episode) -> np.ndarray:
         self.world, self._tilers = self._build(episode), {}
@@ -108,10 +120,10 @@ class LuaSubstrate(Substrate):
         try:
             running = self.world.advance(self._wiring.controls(actions))
         except LuaError as error:
-            raise in_episode(error, self.blueprint.label, self._episode, self.frame) from None
+            raise in_episode(error, self.game.label, self._episode, self.frame) from None
         if self.frame == _PREFETCH_AT_FRAME and self._may_prefetch:
             upcoming = self._expected
-            self._prefetch = Prefetch(self.blueprint.settings(upcoming.stream), upcoming.seed)
+            self._prefetch = Prefetch(self.game.settings(upcoming.stream), upcoming.seed)
         # Every ending looks the same to the engine; only the frame tells a time limit.
         limit = self.world.settings.frame_limit
         ending = Ending.TRUNCATED if limit and self.frame >= limit else Ending.TERMINATED
@@ -133,7 +145,7 @@ class LuaSubstrate(Substrate):
                     tiler.list_tiles(names, out[key])
             self.world.check()
         except LuaError as error:
-            raise in_episode(error, self.blueprint.label, self._episode, self.frame) from None
+            raise in_episode(error, self.game.label, self._episode, self.frame) from None
 
     def _fresh_tiler(self, canonicalizer: StackCanonicalizer) -> Tiler:
         if canonicalizer not in self._tilers:

@@ -14,13 +14,16 @@ from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     COLLECTIVE_REWARD,
     REWARD,
+    VARIANT,
     ObservationOptions,
-    refuse_reset_options,
+    chosen_variant,
 )
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.games import compile_game
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.variants import check_alike
 from torchrl_envs_ext.meltingpot.wiring import Control, Wiring
+from torchrl_envs_ext.pool.share import without
 from torchrl_envs_ext.protocol import (
     BatchSimulator,
     Episodes,
@@ -47,14 +50,19 @@ class NativeBatch(BatchSimulator):
 
     def __init__(self, blueprint: Blueprint, options: ObservationOptions, threads: int = 1) -> None:
         self._blueprint, self._options, self._threads = blueprint, options, threads
+        self._games_by_row: dict[tuple[int, int], tuple[int, _engine.Game]] = {}
 
     def start(self, first: Episodes, config: RowConfig) -> None:
         blueprint, atlas, size = self._blueprint, self._options.atlas, len(first)
-        settings = blueprint.settings(first[0].stream)
-        self.game = compile_game(settings)
-        self.specs, self.cell_size = self.game.observations(), self.game.sprite_size
-        controls = [Control(*control) for control in self.game.controls()]
-        self.wiring = wiring = Wiring(blueprint, settings, self._options, self.specs, controls)
+        self._games, wirings = [], []
+        for variant in blueprint.games:
+            settings = variant.settings(first[0].stream)
+            self._games.append(game := compile_game(settings))
+            controls = [Control(*control) for control in game.controls()]
+            wirings.append(Wiring(variant, settings, self._options, game.observations(), controls))
+        check_alike([each.layout for each in wirings])
+        self.specs, self.cell_size = self._games[0].observations(), self._games[0].sprite_size
+        self.wiring = wiring = wirings[0]
         counters = sorted({*wiring.counted.values()})
         ids = _engine.Atlas(atlas.sprites, atlas.depth, False) if atlas else None
         self._codebook = _engine.Codebook(self.cell_size)
@@ -81,11 +89,12 @@ class NativeBatch(BatchSimulator):
         )
         self._frame_rewards = np.zeros((size, wiring.players))
         self._frames = np.zeros(size, np.int64)
-        self._assigned = np.full(size, None)
+        self._assigned, self._variants = np.full(size, None), np.zeros(size, np.int64)
         self._playing = Episodes.of([None] * size)
         # What keeps a map from being played shows now, as it does on the Lua engine.
-        for error in self.reset(np.arange(size) == 0, first).values():
-            raise error
+        for index in reversed(range(len(self._games))):
+            for error in self.reset(np.arange(size) == 0, first, variant=index).values():
+                raise error
 
     def _output(self, key: Key, names: Sequence[str], form: Any) -> tuple[Any, Any, int, int]:
         field = self.layout().observations[key]
@@ -95,32 +104,42 @@ class NativeBatch(BatchSimulator):
     def layout(self) -> Layout:
         return self.wiring.layout
 
-    def _assign(self, rows: np.ndarray, streams: np.ndarray) -> Failures:
+    def _assign(self, rows: np.ndarray, streams: np.ndarray, variant: int) -> Failures:
         """Gives rows the games of their new streams. Most substrates have one game for all."""
         failures: Failures = {}
+        blueprint, game = self._blueprint.games[variant], self._games[variant]
         numbers = np.flatnonzero(rows).tolist()
-        for alike in [[n] for n in numbers] if self._blueprint.depends_on_seed else [numbers]:
+        for alike in [[n] for n in numbers] if blueprint.depends_on_seed else [numbers]:
             try:
-                if self._blueprint.depends_on_seed:
-                    self.game = compile_game(self._blueprint.settings(streams[alike[0]]))
-                self.worlds.assign(self.game, alike, list(map(str, streams[alike])))
-                self._assigned[alike] = streams[alike]
+                if blueprint.depends_on_seed:
+                    game = self._game_of_stream(alike[0], variant, streams[alike[0]])
+                self.worlds.assign(game, alike, list(map(str, streams[alike])))
+                self._assigned[alike], self._variants[alike] = streams[alike], variant
             except Exception as error:
                 failures |= dict.fromkeys(alike, error)
         return failures
 
+    def _game_of_stream(self, row: int, variant: int, stream: int) -> _engine.Game:
+        """A row keeps the games that it has played, since Python takes long to build one."""
+        kept = self._games_by_row.get((row, variant))
+        if kept is None or kept[0] != stream:
+            game = compile_game(self._blueprint.games[variant].settings(stream))
+            kept = self._games_by_row[row, variant] = stream, game
+        return kept[1]
+
     def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
         failures: Failures = {}
         try:
-            refuse_reset_options(options)
+            variant = chosen_variant(options)
         except TypeError as error:
             return dict.fromkeys(np.flatnonzero(rows).tolist(), error)
-        if np.count_nonzero(changed := rows & (episodes.streams != self._assigned)):
-            failures = self._assign(changed, episodes.streams)
-            rows = rows & (episodes.streams == self._assigned)
+        changed = (episodes.streams != self._assigned) | (self._variants != variant)
+        if np.count_nonzero(changed := rows & changed):
+            failures = self._assign(changed, episodes.streams, variant)
+            rows = without(rows, failures)
         self._playing.copy_from(episodes, rows)
         for row, by_rules, message in self.worlds.reset(rows, episodes.indices, ()):
-            explain = self._blueprint.explain
+            explain = self._blueprint.games[variant].explain
             failures[row] = explain(LuaError(message)) if by_rules else RuntimeError(message)
         return failures
 
@@ -137,7 +156,8 @@ class NativeBatch(BatchSimulator):
     def _errors(self, failed: Sequence[tuple[int, bool, str]]) -> Failures:
         failures: Failures = {}
         for row, by_rules, message in failed:
-            where = self._blueprint.label, self._playing[row], int(self._frames[row])
+            label = self._blueprint.games[self._variants[row]].label
+            where = label, self._playing[row], int(self._frames[row])
             failures[row] = in_episode(message, *where) if by_rules else RuntimeError(message)
         return failures
 
@@ -150,7 +170,10 @@ class NativeBatch(BatchSimulator):
         for out in outs:
             wanted: list[Sequence[np.ndarray]] = [()] * len(self._places)
             for key, arrays in out.items():
-                wanted[self._places[key]] = arrays if type(arrays) is list else (arrays,)
+                if key == VARIANT:
+                    np.copyto(arrays, self._variants, where=rows)
+                else:
+                    wanted[self._places[key]] = arrays if type(arrays) is list else (arrays,)
             collective += wanted[-1]
             wanted[-1] = ()
             sets.append(wanted)

@@ -22,6 +22,7 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
 )
 from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
+from torchrl_envs_ext.meltingpot.stock.blueprint import checked_roles
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -64,7 +65,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         permitted_only: bool = True,
         **kwargs: Any,
     ) -> None:
-        self._cast = cast = _cast(name, is_focal, roles)
+        self._cast = cast = _cast(name, is_focal, roles, kwargs.get("num_players"))
         self.is_focal = tuple(cast.is_focal)
         self.scenario_name = name if isinstance(name, str) and is_focal is None else None
         if permitted_only and kwargs.get("world_rgb"):
@@ -99,6 +100,8 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
     def _plan_simulators(
         self, options: ObservationOptions, prefetch: bool, threads: int
     ) -> Factory:
+        if any(game.roles != tuple(self._cast.roles) for game in self._blueprint.variants):
+            raise ValueError("A scenario fixes its roles, so its variants cannot change them.")
         focal = self._cast.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
         options = dataclasses.replace(options, players=tuple(focal))
@@ -136,11 +139,12 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         }
 
 
-def _cast(name: Any, is_focal: Any, roles: Any) -> Cast:
+def _cast(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> Cast:
     if is_focal is not None:
         if roles is None:
             config = substrates.get_config(name) if isinstance(name, str) else name
-            roles = getattr(config, "default_player_roles", ())
+            has_defaults = hasattr(config, "default_player_roles")
+            roles = checked_roles(config, None, num_players) if has_defaults else ()
         flags = np.asarray(is_focal)
         if flags.dtype != bool or flags.shape != (len(roles),):
             raise ValueError(

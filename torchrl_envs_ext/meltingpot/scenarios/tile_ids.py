@@ -12,9 +12,10 @@ from torchrl_envs_ext.tiles.atlas import Atlas
 def scenario_atlas(blueprint: Blueprint, engine: str) -> Atlas:
     """Returns the atlas of the substrate's default roles, then the sprites that it lacks."""
     own = take_census(blueprint, engine)
-    if blueprint.name is None:
-        return own
-    usual = take_census(Blueprint(blueprint.name, None, blueprint.overrides), engine)
+    if blueprint.name is None or blueprint.typed_map or blueprint.variants:
+        return own  # The default roles may not fit such a game.
+    arguments = blueprint.arguments() | {"roles": None}
+    usual = take_census(Blueprint(blueprint.name, **arguments), engine)
     known = {sprite.tobytes() for sprite in usual.sprites}
     new = [i for i, sprite in enumerate(own.sprites) if sprite.tobytes() not in known]
     added = [own.names[i] + "#scenario" * (own.names[i] in usual.names) for i in new]

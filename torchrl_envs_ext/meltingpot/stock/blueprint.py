@@ -18,7 +18,7 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.stock import checked, daycare, maps, source
+from torchrl_envs_ext.meltingpot.stock import checked, components, daycare, maps, source, typed_map
 
 _GLOBAL_GENERATORS = threading.RLock()
 _MOST_PLAYERS = 1000
@@ -44,23 +44,37 @@ class Settings:
     stock_text: str
     """`text` before any mending, as saved states know the game."""
 
+    @property
+    def ascii_map(self) -> str:
+        return (
+            f"\x1e{self.text}".partition("\x1esimulation.map\x1f")[2].split("\x1e")[0].strip("\n")
+        )
+
     def levels_folder(self) -> Path:
         """Returns the folder to which `level` is relative."""
-        if self.in_stock_root:
-            return source.root()
-        return Path(str(source.require_engine().__file__)).parent / "lib/game_scripts/levels"
+        return _levels_folder(self.in_stock_root)
 
     def script(self) -> Path:
         """Returns the level's Lua file, as stock finds it."""
-        level = self.levels_folder() / self.level.partition(":")[0]
-        tried = [level] if level.suffix == ".lua" else [Path(f"{level}.lua"), level / "init.lua"]
-        for script in tried:
-            if script.is_file():
-                return script
-        raise ValueError(
-            f"No Lua level at {' or '.join(map(str, tried))}. Check the settings' levelName "
-            "and levelDirectory; a folder of your own needs an absolute path."
-        )
+        return _script(self.level, self.in_stock_root)
+
+
+def _levels_folder(in_stock_root: bool) -> Path:
+    if in_stock_root:
+        return source.root()
+    return Path(str(source.require_engine().__file__)).parent / "lib/game_scripts/levels"
+
+
+def _script(name: str, in_stock_root: bool) -> Path:
+    level = _levels_folder(in_stock_root) / name.partition(":")[0]
+    tried = [level] if level.suffix == ".lua" else [Path(f"{level}.lua"), level / "init.lua"]
+    for script in tried:
+        if script.is_file():
+            return script
+    raise ValueError(
+        f"No Lua level at {' or '.join(map(str, tried))}. Check the settings' levelName "
+        "and levelDirectory; a folder of your own needs an absolute path."
+    )
 
 
 @contextlib.contextmanager
@@ -86,18 +100,33 @@ def _positions() -> tuple[Any, ...]:
 
 
 class Blueprint:
-    """A substrate with its roles and overrides. Pickles without TensorFlow's help."""
+    """A substrate with its roles, map and overrides. Pickles without TensorFlow's help.
+
+    Attributes:
+        variants: If there are any, the games that episodes play; this one is then the first.
+        variant_index: This game's place among another's variants.
+    """
+
+    variants: tuple[Blueprint, ...] = ()
+    variant_index: int | None = None
 
     def __init__(
         self,
         substrate: Any,
         roles: Sequence[str] | None = None,
         prefab_overrides: Mapping[str, Any] | None = None,
+        *,
+        num_players: int | None = None,
+        ascii_map: str | None = None,
+        component_overrides: components.Overrides | None = None,
     ) -> None:
         self.name = substrate if isinstance(substrate, str) else None
         config = catalogue.get_config(substrate) if self.name is not None else substrate
         _check_config(config)
-        self.roles = _checked_roles(config, roles)
+        self.roles = checked_roles(config, roles, num_players)
+        self.typed_map = None if ascii_map is None else typed_map.TypedMap.read(ascii_map)
+        changes = {} if component_overrides is None else component_overrides
+        self.component_overrides = copy.deepcopy(_plain(changes))
         self.overrides = copy.deepcopy(_plain(prefab_overrides or {}))
         self.action_names = catalogue.action_names(config)
         self.action_set = [dict(action) for action in config.action_set]
@@ -106,7 +135,9 @@ class Blueprint:
         self._default_players = len(getattr(config, "default_player_roles", self.roles))
         # Later edits to the user's config must not reach the running env.
         self._config, self._pickled_config = config if self.name else copy.deepcopy(config), b""
-        self._typed_map = maps.tidy_layout(self._config)
+        self._layout_map = maps.tidy_layout(self._config)
+        if self.typed_map and self._layout_map:  # The kitchens build objects from theirs.
+            self._config.layout.ascii_map = self.typed_map.text
         self._last: tuple[int, Settings] | None = None
         self.depends_on_seed = True
         self.settings(0)
@@ -116,7 +147,22 @@ class Blueprint:
     @property
     def label(self) -> str:
         assert self._last is not None
-        return self.name or f"the custom substrate on level {Path(self._last[1].level).name!r}"
+        name = self.name or f"the custom substrate on level {Path(self._last[1].level).name!r}"
+        return name if self.variant_index is None else f"variant {self.variant_index} of {name}"
+
+    @property
+    def games(self) -> tuple[Blueprint, ...]:
+        """The variants, or else this game alone."""
+        return self.variants or (self,)
+
+    def arguments(self) -> dict[str, Any]:
+        """Returns plain values that build this game again from its substrate."""
+        given = {
+            "ascii_map": self.typed_map and self.typed_map.text,
+            "component_overrides": self.component_overrides,
+        }
+        usual = {"roles": list(self.roles), "prefab_overrides": self.overrides}
+        return usual | {name: value for name, value in given.items() if value}
 
     def observation_names(self) -> list[str]:
         """Returns the engine's names of all that the config lists, such as "1.RGB"."""
@@ -132,8 +178,6 @@ class Blueprint:
         """Returns the settings of the stream `seed` (coins draws its map from it)."""
         last = self._last
         if last is None or (self.depends_on_seed and last[0] != seed):
-            if self._config is None:
-                self._config = catalogue.stock().unpickle(self._pickled_config)
             builder = catalogue.stock().load("utils.substrates.builder")
             with seeded_globals(seed) as used:
                 nested = self._nested_settings()
@@ -148,16 +192,18 @@ class Blueprint:
         if "Insufficient spawn points" in text or "[Grid.groupShuffledWithCount]" in text:
             return ValueError(
                 f"The map of {self.label} has too few spawn points for {players} players with "
-                "these roles. Pass fewer `roles`, or add spawn points to the map."
+                "these roles. Add spawn points to the map, or pass fewer `roles` or `num_players`."
             )
         if "avatar objects instead" in text:
             return ValueError(f"{self.label} cannot have {players} players: check `roles`.")
         return ValueError(
-            f"{self.label} could not be built. Check its config, `roles` and "
-            f"`prefab_overrides`. The level said:\n{text}"
+            f"{self.label} could not be built. Check its config, map, `roles` and "
+            f"overrides. The level said:\n{text}"
         )
 
     def _nested_settings(self) -> Any:
+        if self._config is None:
+            self._config = catalogue.stock().unpickle(self._pickled_config)
         try:
             return self._config.lab2d_settings_builder(roles=self.roles, config=self._config)
         except (AssertionError, IndexError, KeyError, ValueError) as error:
@@ -171,11 +217,12 @@ class Blueprint:
         # The stock builder's own steps, so that their quirks are kept.
         settings = builder.config_dict.ConfigDict(copy.deepcopy(nested)).unlock()
         _check_overrides(self.overrides, settings.simulation.get("prefabs", {}))
+        reached = self._edit(settings)
         builder.apply_prefab_overrides(settings, self.overrides)
         builder.maybe_build_and_add_avatar_objects(settings)
         flat = dict(_leaves("", settings))
         if "simulation.map" in flat:
-            flat["simulation.map"] = maps.checked(flat["simulation.map"], self._typed_map)
+            flat["simulation.map"] = maps.checked(flat["simulation.map"], self._layout_map)
         name, directory = flat.pop("levelName"), flat.pop("levelDirectory", "")
         flat.pop("env_seed", None)
         mixer_seed = flat.pop("mixerSeed", None)
@@ -190,14 +237,29 @@ class Blueprint:
             stock_text=text,
         )
         # Lua of the user's own may make objects that are not on the map, or need no parent.
-        if self.overrides and not self._last and _has_stock_rules(built):
-            _check_placed(self.overrides, maps.placed_prefabs(flat))
+        if (self.overrides or reached) and not self._last and _has_stock_rules(built):
+            _check_placed(self.overrides, reached, maps.placed_prefabs(flat))
         mended = daycare.without_returns(flat) if name == "daycare" else {}
         if mended and _has_stock_rules(built):
             if not self._last:
                 warnings.warn(daycare.PARENTLESS, stacklevel=2)
             return dataclasses.replace(built, text=_joined(flat | mended))
         return built
+
+    def _edit(self, settings: Any) -> dict[str, set[str | None]]:
+        """Applies `ascii_map` and `component_overrides`, and returns what the latter reached."""
+        simulation = settings.simulation
+        if self._last is None:
+            stock_map = maps.as_on_unix(self._layout_map or str(simulation.get("map", "")))
+            self.map_legend = typed_map.legend(simulation, stock_map)
+        if self.typed_map:
+            self.typed_map.check_characters(self.map_legend)
+            simulation["map"] = self.typed_map.text
+        if self.component_overrides == {}:
+            return {}
+        directory = settings.get("levelDirectory", "")
+        script = _script(str(Path(directory, settings.levelName)), bool(directory))
+        return components.apply(self.component_overrides, simulation, script)
 
 
 def _has_stock_rules(settings: Settings) -> bool:
@@ -249,7 +311,16 @@ def _check_config(config: Any) -> None:
         )
 
 
-def _check_placed(overrides: Mapping[str, Any], placed: set[str]) -> None:
+def _check_placed(
+    overrides: Mapping[str, Any], reached: Mapping[str, set[str | None]], placed: set[str]
+) -> None:
+    for component, prefabs in reached.items():
+        if prefabs.isdisjoint({None, "avatar", *placed}):
+            warnings.warn(
+                f"component_overrides changes {component!r}, which nothing on this map has, so it "
+                f"has no effect. It belongs to: {', '.join(sorted(map(str, prefabs)))}.",
+                stacklevel=2,
+            )
     for prefab in sorted(overrides.keys() - placed - {"avatar"}):
         warnings.warn(
             f"prefab_overrides changes {prefab!r}, which is not on this map, so it has no "
@@ -258,11 +329,23 @@ def _check_placed(overrides: Mapping[str, Any], placed: set[str]) -> None:
         )
 
 
-def _checked_roles(config: Any, roles: Sequence[str] | None) -> tuple[str, ...]:
+def checked_roles(config: Any, roles: Sequence[str] | None, count: int | None) -> tuple[str, ...]:
+    """Returns each player's role. `count` is `num_players`."""
+    if count is not None:
+        count = _checks.integer("num_players", count, minimum=1, maximum=_MOST_PLAYERS)
     if roles is None:
         roles = config.default_player_roles
+        if count not in (None, len(roles)):
+            if len(kinds := sorted(set(roles))) > 1:
+                raise ValueError(
+                    f"This substrate's players have different roles ({', '.join(kinds)}), so "
+                    "num_players cannot say who plays. Pass `roles`, with one for each player."
+                )
+            roles = kinds * count
     if isinstance(roles, str) or not isinstance(roles, Sequence) or not roles:
         raise ValueError(f"roles must be a list with one role per player, got {roles!r}.")
+    if count not in (None, len(roles)):
+        raise ValueError(f"num_players is {count}, but there are {len(roles)} roles. Leave it out.")
     _checks.integer("The number of roles", len(roles), minimum=1, maximum=_MOST_PLAYERS)
     valid = getattr(config, "valid_roles", roles)
     return tuple(_checks.one_of("role", role, valid) for role in roles)
@@ -272,12 +355,12 @@ def _check_overrides(overrides: Any, prefabs: Any) -> None:
     form = "prefab_overrides must have the form {prefab: {component: {argument: value}}}."
     if not isinstance(overrides, Mapping):
         raise ValueError(form)
-    for prefab, components in overrides.items():
+    for prefab, changes in overrides.items():
         _checks.one_of("prefab in prefab_overrides:", prefab, prefabs.keys())
-        if not isinstance(components, Mapping):
+        if not isinstance(changes, Mapping):
             raise ValueError(form)
         present = [entry["component"] for entry in prefabs[prefab]["components"]]
-        for component, arguments in components.items():
+        for component, arguments in changes.items():
             _checks.one_of(f"component of the prefab {prefab!r}:", component, present)
             if not isinstance(arguments, Mapping):
                 raise ValueError(form)

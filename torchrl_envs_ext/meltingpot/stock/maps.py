@@ -1,4 +1,4 @@
-"""Maps, as people type them."""
+"""The maps of configs."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ _LEGEND = "simulation.charPrefabMap."
 _NOT_ONE_CELL = re.compile("[^\n -~]")
 
 
-def _as_on_unix(text: str) -> str:
+def as_on_unix(text: str) -> str:
     return re.sub("\r\n?", "\n", text.replace("\N{BYTE ORDER MARK}", ""))
 
 
 def _tidy(text: str) -> str:
-    return "\n" + _as_on_unix(text).lstrip("\n")
+    return "\n" + as_on_unix(text).lstrip("\n")
 
 
 def tidy_layout(config: Any) -> str | None:
@@ -34,12 +34,16 @@ def tidy_layout(config: Any) -> str | None:
     return typed
 
 
+def check_size(cells: int) -> None:
+    if cells > MOST_CELLS:
+        raise ValueError(f"The map has {cells:,} cells, and the limit is {MOST_CELLS:,}.")
+
+
 def checked(built: str, typed: str | None) -> str:
     """Returns the map for the settings. Saved states hold a hash of it, so it stays as typed."""
-    text = _as_on_unix(typed if typed and built == _tidy(typed) else built)
+    text = as_on_unix(typed if typed and built == _tidy(typed) else built)
     rows = text.strip("\n").split("\n")
-    if (cells := len(rows) * max(map(len, rows))) > MOST_CELLS:
-        raise ValueError(f"The map has {cells:,} cells, and the limit is {MOST_CELLS:,}.")
+    check_size(len(rows) * max(map(len, rows)))
     for number, row in enumerate(rows, 1):
         if odd := _NOT_ONE_CELL.search(row):
             warnings.warn(

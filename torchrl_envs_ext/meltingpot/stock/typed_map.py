@@ -1,0 +1,94 @@
+"""`ascii_map=`: a map as a person typed it, and the legend that it is checked against."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from torchrl_envs_ext.meltingpot.stock import maps
+
+EMPTY = "empty"
+
+
+@dataclasses.dataclass(frozen=True)
+class TypedMap:
+    """A rectangle of characters.
+
+    Attributes:
+        first_line: Where the first row stood in the text, counted from 1.
+        margins: How far each row was indented.
+    """
+
+    rows: tuple[str, ...]
+    first_line: int
+    margins: tuple[int, ...]
+
+    @classmethod
+    def read(cls, text: Any) -> TypedMap:
+        """Takes off the blank lines around a map, and its indentation."""
+        if not isinstance(text, str) or not text.strip():
+            raise ValueError(f"ascii_map must be text with a line for each row, got {text!r:.60}.")
+        lines = maps.as_on_unix(text).split("\n")
+        if not (lines[0] or lines[-1].strip()):
+            lines.pop()  # The indentation of the closing quotes.
+        width = max(len(line) for line in lines if line.strip())
+        # A line of spaces that is as wide as the others is a row of empty cells.
+        kept = [number for number, line in enumerate(lines) if line.strip() or len(line) == width]
+        lines = lines[kept[0] : kept[-1] + 1]
+        margins = [_margin(lines)] * len(lines)
+        if kept[0] == 0 and len(lines[0]) == len(lines[-1]) - (rest := _margin(lines[1:])):
+            margins = [0] + [rest] * len(lines[1:]) if rest else margins  # Right after the quotes.
+        rows = tuple(line[margin:] for line, margin in zip(lines, margins, strict=True))
+        typed = cls(rows, kept[0] + 1, tuple(margins))
+        typed._check_shape()
+        return typed
+
+    @property
+    def text(self) -> str:
+        """In the form of the stock maps."""
+        return "\n".join(["", *self.rows, ""])
+
+    def _check_shape(self) -> None:
+        widths = [len(row) for row in self.rows]
+        maps.check_size(len(widths) * max(widths))
+        usual = max(dict.fromkeys(widths), key=widths.count)
+        for line, width in enumerate(widths, self.first_line):
+            if width != usual:
+                raise ValueError(
+                    f"ascii_map is ragged: line {line} has {width} cells, and line "
+                    f"{self.first_line + widths.index(usual)} has {usual}. Make all rows equally "
+                    "long; a space counts, at the end of a line too."
+                )
+
+    def check_characters(self, legend: Mapping[str, str]) -> None:
+        for line, (row, margin) in enumerate(
+            zip(self.rows, self.margins, strict=True), self.first_line
+        ):
+            for column, character in enumerate(row, margin + 1):
+                if character not in legend:
+                    known = ", ".join(f"{each!r} ({name})" for each, name in legend.items())
+                    raise ValueError(
+                        f"ascii_map has the unknown character {character!r} at line {line}, "
+                        f"column {column}. This substrate has: {known}."
+                    )
+
+
+def _margin(lines: list[str]) -> int:
+    return min((len(line) - len(line.lstrip(" \t")) for line in lines if line.strip()), default=0)
+
+
+def legend(simulation: Any, stock_map: str) -> dict[str, str]:
+    """Says what each character is. Those of the stock map that stand for nothing are empty."""
+    given = simulation.get("charPrefabMap") or {}
+    entries = {str(key).replace("$", "."): entry for key, entry in given.items()}
+    characters = sorted({" ", *entries, *stock_map} - {"\n"})
+    return {each: _spell(entries[each]) if each in entries else EMPTY for each in characters}
+
+
+def _spell(entry: Any, nested: bool = False) -> str:
+    if not (hasattr(entry, "keys") and {"list", "type"} <= set(entry.keys())):
+        return str(entry)
+    parts = dict.fromkeys(_spell(item, True) for item in entry["list"])
+    text = (" or " if entry["type"] == "choice" else " + ").join(parts)
+    return f"({text})" if nested and len(parts) > 1 else text

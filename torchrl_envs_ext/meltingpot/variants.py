@@ -1,0 +1,107 @@
+"""`variants=`: several versions of one substrate, of which each episode plays one."""
+
+from __future__ import annotations
+
+import bisect
+import copy
+import hashlib
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.protocol import Episode, Layout
+
+_PLAYERS = ("roles", "num_players")
+_OVERRIDE_DEPTHS = {"component_overrides": 2, "prefab_overrides": 3}
+ARGUMENTS = ("ascii_map", *_OVERRIDE_DEPTHS, *_PLAYERS)
+_MOST = 1000
+
+
+def build_blueprint(substrate: Any, shared: Mapping[str, Any], variants: Any) -> Blueprint:
+    """Returns the game with the `shared` arguments; with variants, the first, which holds all."""
+    if variants is None:
+        return Blueprint(substrate, **shared)
+    if not (
+        isinstance(variants, Sequence)
+        and 0 < len(variants) <= _MOST
+        and all(isinstance(variant, Mapping) for variant in variants)
+    ):
+        raise ValueError(
+            f"variants must be a list of 1 to {_MOST:,} dicts, with keys from "
+            f"{', '.join(ARGUMENTS)}; got {variants!r:.100}."
+        )
+    built = []
+    for index, variant in enumerate(variants):
+        try:
+            built.append(Blueprint(substrate, **_combined(shared, variant)))
+        except ValueError as error:
+            raise ValueError(f"In variant {index}: {error}") from error
+        built[-1].variant_index = index
+    whole = copy.copy(built[0])
+    whole.variants = tuple(built)
+    return whole
+
+
+def _combined(shared: Mapping[str, Any], variant: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = dict(shared)
+    if any(name in variant for name in _PLAYERS):
+        arguments |= dict.fromkeys(_PLAYERS)
+    for name, value in variant.items():
+        _checks.one_of("argument", name, ARGUMENTS)
+        arguments[name] = _merged(shared.get(name), value, _OVERRIDE_DEPTHS.get(name, 0))
+    return arguments
+
+
+def _merged(old: Any, new: Any, depth: int) -> Any:
+    if not (depth and hasattr(old, "items") and hasattr(new, "items")):
+        return new
+    return {**old, **{key: _merged(old.get(key), value, depth - 1) for key, value in new.items()}}
+
+
+def check_alike(layouts: Sequence[Layout]) -> None:
+    """Refuses variants that cannot share one batch."""
+    first, *others = (
+        {key: (f.shape, f.dtype) for key, f in {**each.actions, **each.observations}.items()}
+        for each in layouts
+    )
+    for index, forms in enumerate(others, 1):
+        for key in {**first, **forms}:
+            if first.get(key) != forms.get(key):
+                shapes = [each[key][0] if key in each else "missing" for each in (first, forms)]
+                is_world = key in (("world", "RGB"), ("world", "TILES"))
+                raise ValueError(
+                    f"The variants' specs differ: {' '.join(key)} is {shapes[0]} in variant 0, "
+                    f"and {shapes[1]} in variant {index}. "
+                    + (
+                        "For maps of different sizes, pass world_rgb=False."
+                        if is_world
+                        else "All need the same players, views and observations."
+                    )
+                )
+
+
+class VariantWeights:
+    """Draws an episode's variant, from that episode's seed alone."""
+
+    def __init__(self, weights: Any, count: int) -> None:
+        given = weights.tolist() if hasattr(weights, "tolist") else weights
+        values = np.ones(count) if given is None else np.array(given, object)
+        numeric = values.shape == (count,) and all(
+            isinstance(value, int | float | np.number) for value in values
+        )
+        if not (numeric and values.min() >= 0 and 0 < values.sum() < np.inf):
+            raise ValueError(
+                f"variant_weights must be {count} finite numbers, one for each variant, with none "
+                f"below 0 and one above; got {weights!r:.100}."
+            )
+        self.values = tuple(map(float, values))
+        *self._bounds, self._total = itertools.accumulate(self.values)
+
+    def draw(self, episode: Episode) -> int:
+        digest = hashlib.sha256(f"variant {episode.stream} {episode.index}".encode()).digest()
+        share = int.from_bytes(digest[:6]) / 2**48
+        return bisect.bisect_right(self._bounds, share * self._total)
