@@ -13,7 +13,7 @@ from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
 HARVEST = "commons_harvest__open"
-GAME = {"ascii_map": "WAWWWAW\nAQAWAQA\nWAWWWAW", "num_players": 2}
+GAME = {"ascii_map": "WAWPWAW\nAQAWAQA\nWAWWWAW", "num_players": 2}
 OPTIONS = [word for key, value in GAME.items() for word in ("-o", f"{key}={value!r}")]
 PLAY = "play", HARVEST, *OPTIONS, "--seed", 0, "--fps", 1000
 

@@ -14,7 +14,7 @@ from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.stock.typed_map import TypedMap
 
 HARVEST, KITCHEN = "commons_harvest__open", "collaborative_cooking__cramped"
-ROOM = "WWWWW\nWAAAW\nWAQAW\nWAAAW\nWWWWW"
+ROOM = "WWWWW\nWPAAW\nWAQAW\nWAAAW\nWWWWW"
 ALONE = {"ascii_map": ROOM, "num_players": 1, "seed": 0}
 
 
@@ -53,6 +53,7 @@ def test_empty_cells_at_a_maps_edges_are_kept():
         for n in catalogue.substrates()
     ],
 )
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_substrates_own_map_typed_again_changes_nothing(name):
     stock = Blueprint(name).settings(0)
     typed = Blueprint(name, ascii_map=textwrap.indent(stock.ascii_map, "  ", lambda _: True))
@@ -97,7 +98,7 @@ def test_the_legend_spells_out_stacks_choices_and_empty_cells():
         ({"ascii_map": ["WWW"]}, "must be text"),
         ({"ascii_map": " \n"}, "must be text"),
         ({"ascii_map": "\n".join(["W" * 600] * 600)}, "limit is 250,000"),
-        ({"ascii_map": ROOM, "num_players": 2}, "too few spawn points for 2 players"),
+        ({"ascii_map": ROOM, "num_players": 2}, "for 2 players.* needs 2 of 'Q', and has 1"),
         ({"ascii_map": ROOM, "num_players": 2, "engine": "lua"}, "too few spawn points"),
         ({"num_players": 0}, "at least 1"),
         ({"num_players": 3, "roles": ["default"] * 2}, "there are 2 roles"),
@@ -112,6 +113,11 @@ def test_the_legend_spells_out_stacks_choices_and_empty_cells():
 def test_refusals(arguments, words):
     with pytest.raises(ValueError, match=words):
         MeltingpotEnv(HARVEST, **arguments)
+
+
+def test_a_map_on_which_nobody_can_come_back_warns():
+    with pytest.warns(UserWarning, match="no 'P', where players come back"):
+        Blueprint(HARVEST, ascii_map="QQ", num_players=2)
 
 
 def test_a_number_of_players_cannot_choose_among_roles():

@@ -38,8 +38,9 @@ def game(*transforms, **options):
 def play(transform):
     """The game pays (1, 0, 0), then (0, 1, 0), then nothing. Returns the shaped rewards."""
     steps = iter([[FORWARD, NOOP, NOOP], [NOOP, FORWARD, NOOP], [NOOP] * 3])
-    data = game(transform).rollout(
-        3, lambda data: data.set(("agents", "action"), torch.tensor(next(steps)))
+    barren = {"DensityRegrow": {"regrowthProbabilities": [0.0]}}
+    data = game(transform, component_overrides=barren).rollout(
+        3, lambda td: td.set(("agents", "action"), torch.tensor(next(steps)))
     )["next", "agents"]
     assert data["raw_reward"][..., 0].tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
     return data["reward"][..., 0].tolist()

@@ -22,7 +22,7 @@ from torchrl_envs_ext.meltingpot.variants import VariantWeights
 from torchrl_envs_ext.protocol import Episode
 
 HARVEST = "commons_harvest__open"
-ROOM, WIDE = "WWWWW\nWAAAW\nWQAQW\nWAAAW\nWWWWW", "WWWWWWW\nWQAAAQW\nWWWWWWW"
+ROOM, WIDE = "WWWWW\nWAAAW\nWQAQW\nWPAPW\nWWWWW", "WWWWWWW\nWQPAAQW\nWWWWWWW"
 RICH = {"component_overrides": {"Edible": {"rewardForEating": 3.0}}}
 VARIANTS = [{}, RICH, {"ascii_map": WIDE}]
 GAME = {"ascii_map": ROOM, "num_players": 2, "world_rgb": False, "max_steps": 4, "seed": 0}

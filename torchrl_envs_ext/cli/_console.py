@@ -19,7 +19,7 @@ _MOVES = {
 }
 _OTHER_KEYS = ("space", *"1234567890zxcvbnmfghjklrtyuiop")
 _IDLE = "NOOP"
-_PANELS = (720, 480), (320, 480)
+_PANELS = (720, 512), (320, 512)
 _MARGIN, _LINE, _COLUMNS = 12, 20, 3
 
 

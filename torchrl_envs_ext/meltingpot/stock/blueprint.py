@@ -19,6 +19,7 @@ import numpy as np
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.stock import checked, components, daycare, maps, source, typed_map
+from torchrl_envs_ext.meltingpot.stock.spawns import SpawnPoints
 
 _GLOBAL_GENERATORS = threading.RLock()
 _MOST_PLAYERS = 1000
@@ -109,6 +110,7 @@ class Blueprint:
 
     variants: tuple[Blueprint, ...] = ()
     variant_index: int | None = None
+    _spawn_shortage = ""
 
     def __init__(
         self,
@@ -192,7 +194,8 @@ class Blueprint:
         if "Insufficient spawn points" in text or "[Grid.groupShuffledWithCount]" in text:
             return ValueError(
                 f"The map of {self.label} has too few spawn points for {players} players with "
-                "these roles. Add spawn points to the map, or pass fewer `roles` or `num_players`."
+                f"these roles.{self._spawn_shortage} Add spawn points to the map, or pass fewer "
+                "`roles` or `num_players`."
             )
         if "avatar objects instead" in text:
             return ValueError(f"{self.label} cannot have {players} players: check `roles`.")
@@ -248,18 +251,23 @@ class Blueprint:
 
     def _edit(self, settings: Any) -> dict[str, set[str | None]]:
         """Applies `ascii_map` and `component_overrides`, and returns what the latter reached."""
-        simulation = settings.simulation
-        if self._last is None:
+        simulation, reached, is_first = settings.simulation, {}, self._last is None
+        entries = typed_map.legend_entries(simulation)
+        if is_first:
             stock_map = maps.as_on_unix(self._layout_map or str(simulation.get("map", "")))
-            self.map_legend = typed_map.legend(simulation, stock_map)
+            self.map_legend = typed_map.legend(entries, stock_map)
+        if self.component_overrides != {}:
+            directory = settings.get("levelDirectory", "")
+            script = _script(str(Path(directory, settings.levelName)), bool(directory))
+            reached = components.apply(self.component_overrides, simulation, script)
         if self.typed_map:
-            self.typed_map.check_characters(self.map_legend)
             simulation["map"] = self.typed_map.text
-        if self.component_overrides == {}:
-            return {}
-        directory = settings.get("levelDirectory", "")
-        script = _script(str(Path(directory, settings.levelName)), bool(directory))
-        return components.apply(self.component_overrides, simulation, script)
+        if self.typed_map and is_first:
+            self.typed_map.check_characters(self.map_legend)
+            spawn_points = SpawnPoints(simulation, entries)
+            spawn_points.warn_if_nobody_can_return()
+            self._spawn_shortage = spawn_points.shortage()
+        return reached
 
 
 def _has_stock_rules(settings: Settings) -> bool:

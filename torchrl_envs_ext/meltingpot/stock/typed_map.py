@@ -78,10 +78,13 @@ def _margin(lines: list[str]) -> int:
     return min((len(line) - len(line.lstrip(" \t")) for line in lines if line.strip()), default=0)
 
 
-def legend(simulation: Any, stock_map: str) -> dict[str, str]:
-    """Says what each character is. Those of the stock map that stand for nothing are empty."""
+def legend_entries(simulation: Any) -> dict[str, Any]:
     given = simulation.get("charPrefabMap") or {}
-    entries = {str(key).replace("$", "."): entry for key, entry in given.items()}
+    return {str(key).replace("$", "."): entry for key, entry in given.items()}
+
+
+def legend(entries: Mapping[str, Any], stock_map: str) -> dict[str, str]:
+    """Says what each character is. Those of the stock map that stand for nothing are empty."""
     characters = sorted({" ", *entries, *stock_map} - {"\n"})
     return {each: _spell(entries[each]) if each in entries else EMPTY for each in characters}
 
