@@ -120,6 +120,11 @@ def test_a_map_on_which_nobody_can_come_back_warns():
         Blueprint(HARVEST, ascii_map="QQ", num_players=2)
 
 
+def test_a_column_of_unseen_spaces_warns():
+    with pytest.warns(UserWarning, match="ends in a space"):
+        Blueprint(HARVEST, ascii_map="PQ \nWW ", num_players=1)
+
+
 def test_a_number_of_players_cannot_choose_among_roles():
     assert MeltingpotEnv("daycare", num_players=2).roles == ("child", "parent")
     with pytest.raises(ValueError, match=r"different roles \(child, parent\).*Pass `roles`"):

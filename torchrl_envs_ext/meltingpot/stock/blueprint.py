@@ -264,6 +264,7 @@ class Blueprint:
             simulation["map"] = self.typed_map.text
         if self.typed_map and is_first:
             self.typed_map.check_characters(self.map_legend)
+            self.typed_map.warn_of_trailing_spaces(stock_map)
             spawn_points = SpawnPoints(simulation, entries)
             spawn_points.warn_if_nobody_can_return()
             self._spawn_shortage = spawn_points.shortage()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -60,6 +61,15 @@ class TypedMap:
                     f"{self.first_line + widths.index(usual)} has {usual}. Make all rows equally "
                     "long; a space counts, at the end of a line too."
                 )
+
+    def warn_of_trailing_spaces(self, stock_map: str) -> None:
+        """They are unseen, so they are likely a mistake, unless the stock map is padded too."""
+        if all(row.endswith(" ") for row in self.rows) and " \n" not in stock_map:
+            warnings.warn(
+                "Every row of ascii_map ends in a space, which makes a further column of cells. "
+                "Remove them if you do not mean that.",
+                stacklevel=2,
+            )
 
     def check_characters(self, legend: Mapping[str, str]) -> None:
         for line, (row, margin) in enumerate(
