@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -30,10 +29,3 @@ class ObservationOptions:
     """Whether each player's counts of the step's events are given too."""
     players: tuple[int, ...] | None = None
     """If given, only these players' own observations are given, or drawn."""
-
-
-def chosen_variant(options: Mapping[str, Any]) -> int:
-    """Returns the index of the game that a reset's options name, which the env has checked."""
-    if unknown := [name for name in options if name != "variant"]:
-        raise TypeError(f"reset() takes only `seed` and `variant`, got {', '.join(unknown)}.")
-    return options.get("variant", 0)

@@ -16,7 +16,6 @@ from torchrl_envs_ext.meltingpot.keys import (
     REWARD,
     VARIANT,
     ObservationOptions,
-    chosen_variant,
 )
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Simulator
@@ -80,7 +79,7 @@ class Substrate(Simulator):
         self._expected = episode
 
     def reset(self, episode: Episode, **options: Any) -> None:
-        self._variant = chosen_variant(options)
+        self._variant = options.get("variant", 0)
         self._episode, self.frame = episode, 0
         self.frame_rewards = self._start(episode)
         if self._counter:

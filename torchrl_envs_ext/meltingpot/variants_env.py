@@ -14,7 +14,6 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core import state_format
 from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.core.resumable import ResumableEnv
-from torchrl_envs_ext.meltingpot.keys import chosen_variant
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.variants import VariantWeights
 
@@ -46,7 +45,8 @@ class VariantsEnv(ResumableEnv):
         return self._blueprint.games[self._log.options[row].get("variant", 0)]
 
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
-        chosen_variant(options)  # Refuses other options while the episodes are still whole.
+        if unknown := [name for name in options if name != "variant"]:
+            raise TypeError(f"reset() takes only `seed` and `variant`, got {', '.join(unknown)}.")
         if (variant := options.get("variant")) is not None:
             last = self._count_variants("reset(variant=)") - 1
             variant = variant.item() if np.prod(getattr(variant, "shape", 0)) == 1 else variant

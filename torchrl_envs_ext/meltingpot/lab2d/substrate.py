@@ -88,12 +88,9 @@ class LuaSubstrate(Substrate):
     def check_variants(self) -> None:
         """Builds each variant once, so that what is wrong with one shows now."""
         layouts = []
-        for game in self.blueprint.variants:
-            try:
-                world = World(game.settings(self._expected.stream), self._expected.seed)
-            except LuaError as error:
-                raise game.explain(error) from None
-            layouts.append(_LuaWiring(world, game, self._options).layout)
+        for index, game in enumerate(self.blueprint.variants):
+            self._variant = index
+            layouts.append(_LuaWiring(self._build(self._expected), game, self._options).layout)
         check_alike(layouts)
 
     def observation_names(self) -> Collection[str]:

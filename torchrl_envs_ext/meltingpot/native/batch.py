@@ -16,7 +16,6 @@ from torchrl_envs_ext.meltingpot.keys import (
     REWARD,
     VARIANT,
     ObservationOptions,
-    chosen_variant,
 )
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.games import compile_game
@@ -129,10 +128,7 @@ class NativeBatch(BatchSimulator):
 
     def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
         failures: Failures = {}
-        try:
-            variant = chosen_variant(options)
-        except TypeError as error:
-            return dict.fromkeys(np.flatnonzero(rows).tolist(), error)
+        variant = options.get("variant", 0)
         changed = (episodes.streams != self._assigned) | (self._variants != variant)
         if np.count_nonzero(changed := rows & changed):
             failures = self._assign(changed, episodes.streams, variant)
@@ -197,5 +193,5 @@ class NativeBatch(BatchSimulator):
         return self.worlds.events(row)
 
     def close(self) -> None:
-        for name in ("worlds", "_frames"):
+        for name in ("worlds", "_frames", "_games_by_row"):
             vars(self).pop(name, None)

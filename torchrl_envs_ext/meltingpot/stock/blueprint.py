@@ -180,6 +180,8 @@ class Blueprint:
         """Returns the settings of the stream `seed` (coins draws its map from it)."""
         last = self._last
         if last is None or (self.depends_on_seed and last[0] != seed):
+            if self._config is None:
+                self._config = catalogue.stock().unpickle(self._pickled_config)
             builder = catalogue.stock().load("utils.substrates.builder")
             with seeded_globals(seed) as used:
                 nested = self._nested_settings()
@@ -205,8 +207,6 @@ class Blueprint:
         )
 
     def _nested_settings(self) -> Any:
-        if self._config is None:
-            self._config = catalogue.stock().unpickle(self._pickled_config)
         try:
             return self._config.lab2d_settings_builder(roles=self.roles, config=self._config)
         except (AssertionError, IndexError, KeyError, ValueError) as error:
