@@ -15,6 +15,8 @@ Key = tuple[str, ...]
 Arrays = Mapping[Key, np.ndarray]
 Failures = dict[int, Exception]
 """What some rows of a batch raised, by row."""
+RESEEDS = "reseeds"
+"""A reset option: `[frame, seed]` pairs. After that frame, chance comes from that seed."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -236,6 +238,21 @@ class BatchSimulator(abc.ABC):
 
         A code never changes its meaning.
         """
+        raise NotImplementedError
+
+    def copy_out(self, rows: np.ndarray) -> list[bytes]:
+        """Optional: returns the episode in each of the rows as it stands."""
+        raise NotImplementedError
+
+    def copy_in(
+        self,
+        rows: np.ndarray,
+        episodes: Episodes,
+        options: np.ndarray,
+        copies: np.ndarray,
+        frames: np.ndarray,
+    ) -> Failures:
+        """Goes on from copies, taken at `frames` of episodes that were reset with `options`."""
         raise NotImplementedError
 
     def call(self, row: int, name: str, *args: Any) -> Any:

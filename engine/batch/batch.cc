@@ -7,6 +7,7 @@
 #include "levels/level.h"
 #include "random/seeds.h"
 #include "views/copying.h"
+#include "views/places.h"
 
 namespace engine {
 namespace {
@@ -151,7 +152,12 @@ std::vector<Failure> Batch::observe(const Job& job) {
   return each_row(job, observe_cost_, [&](Lane& lane, int row) { write(lane, row, job); });
 }
 
-void Batch::start(Row& row, int64_t index) const {
+std::vector<Failure> Batch::copy_in(const Job& job, const std::string_view* copies) {
+  return each_row(job, copy_cost_, [&](Lane&, int row) { paste(rows_[row], copies[row]); });
+}
+
+// Leaves the row with no episode, and with room for one of the game that it was assigned.
+const CompiledGame& Batch::take_stage(Row& row) const {
   row.playable = false;
   if (!row.next_stage) throw std::logic_error("A row was reset before it was given a game.");
   const CompiledGame& compiled = *row.next_stage->compiled;
@@ -160,10 +166,15 @@ void Batch::start(Row& row, int64_t index) const {
     row.block.reset(new std::byte[compiled.game.layout.size]);  // NOLINT(modernize-make-unique)
     row.stage = row.next_stage;
   }
+  row.counts.assign(static_cast<size_t>(counters_) * config_.players, 0);
+  return compiled;
+}
+
+void Batch::start(Row& row, int64_t index) const {
+  const CompiledGame& compiled = take_stage(row);
   compiled.level->start_episode(compiled.game, row.block.get(), episode_seed(row.stream, index));
   const World world(compiled.game, row.block.get());
   check(compiled, world);
-  row.counts.assign(static_cast<size_t>(counters_) * config_.players, 0);
   row.gathered.clear();
   if (config_.gathers_events) append_events(world, row.gathered);
   row.playable = true;
@@ -290,6 +301,8 @@ void Batch::write(Lane& lane, int number, const Job& job) {
 
 void Batch::write_values(Lane& lane, const Row& row, const Observation& observation, uint8_t* out) {
   const CompiledGame& compiled = *row.stage->compiled;
+  if (observation.source == Observation::Source::kPlace)
+    return write_place(World(compiled.game, row.block.get()), observation, out);
   if (observation.source == Observation::Source::kReward) {
     return convert<double>(&World(compiled.game, row.block.get()).player(observation.piece).reward,
                            1, out);

@@ -59,6 +59,10 @@ class Batch {
   std::vector<Failure> step(const Job& job, const StepArrays& arrays);
   // A row with no episode gets zeros.
   std::vector<Failure> observe(const Job& job);
+  // Goes on from what `copy_out` gave, for a row of the game that this one was assigned.
+  std::vector<Failure> copy_in(const Job& job, const std::string_view* copies);
+
+  bool has_episode(int row) const { return rows_.at(row).playable; }
 
   // These throw std::runtime_error unless the row has an episode.
   const CompiledGame& game(int row) const;
@@ -67,6 +71,7 @@ class Batch {
             uint8_t* out);
   // Those of the last step if they are gathered, else of the last frame.
   std::vector<double> events(int row) const;
+  void copy_out(int number, std::string& bytes) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -99,7 +104,9 @@ class Batch {
   bool should_stop(Lane& lane);
   int lane_of(int row) const;
   const Row& playable_row(int row) const;
+  const CompiledGame& take_stage(Row& row) const;
   void start(Row& row, int64_t index) const;
+  void paste(Row& row, std::string_view bytes) const;
   void advance(Lane& lane, int number, const StepArrays& arrays);
   void gather_events(Row& row, const World& world) const;
   Palette& refreshed_palette(Lane& lane, Row& row);
@@ -122,6 +129,7 @@ class Batch {
   // Measured, to tell whether a call is worth waking threads for.
   Clock::duration reset_cost_ = std::chrono::microseconds(20);
   Clock::duration step_cost_ = std::chrono::microseconds(5);
+  Clock::duration copy_cost_ = std::chrono::microseconds(5);
   Clock::duration observe_cost_ = std::chrono::microseconds(5);
 
   const Job* job_ = nullptr;

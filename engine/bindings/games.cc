@@ -4,6 +4,7 @@
 #include "settings/compiled.h"
 #include "views/atlas.h"
 #include "views/codebook.h"
+#include "views/thumbnail.h"
 
 namespace engine::bindings {
 namespace {
@@ -70,6 +71,11 @@ void add_games(nb::module_& module) {
   nb::class_<CompiledGame>(module, "Game", nb::is_weak_referenceable())
       .def_prop_ro("sprite_size", [](const CompiledGame& game) { return game.looks->size; })
       .def("observations", list_observations)
+      .def("eye",
+           [](const CompiledGame& game, const std::string& picture) {
+             const View::Reach frame = game.observation(picture).view.frame;
+             return std::tuple(frame.forward, frame.left);
+           })
       .def("controls", list_controls)
       .def("sprites", list_sprites);
   const nb::class_<CellForm> form(module, "CellForm");
@@ -79,6 +85,7 @@ void add_games(nb::module_& module) {
         const std::vector<uint8_t> pixels = codebook.pictures(first);
         return nb::bytes(pixels.data(), pixels.size());
       });
+  nb::class_<Thumbnail, CellForm>(module, "Thumbnail").def(nb::init<int, int>());
   nb::class_<Atlas, CellForm>(module, "Atlas")
       .def("__init__", make_atlas)
       .def("take_substituted", &Atlas::take_substituted);

@@ -106,6 +106,32 @@ class PythonBatch {
     return run(rows, outputs, [&](const Job& job) { return batch_.observe(job); });
   }
 
+  nb::list copy_out(const std::vector<int>& rows) {
+    const Turn turn(user_);
+    nb::list copies;
+    std::string bytes;
+    for (const int row : rows) {
+      batch_.copy_out(row, bytes);
+      copies.append(nb::bytes(bytes.data(), bytes.size()));
+    }
+    return copies;
+  }
+
+  // `copies` has an entry for every row.
+  Failures copy_in(const Mask& rows, const std::vector<nb::bytes>& copies) {
+    if (copies.size() != size()) throw std::invalid_argument("Each row needs a copy.");
+    std::vector<std::string_view> views;
+    views.reserve(size());
+    for (const nb::bytes& each : copies) views.emplace_back(each.c_str(), each.size());
+    return run(rows, {}, [&](const Job& job) { return batch_.copy_in(job, views.data()); });
+  }
+
+  // Gives the rest of the row's episode other chance events.
+  void reseed(int row, uint64_t seed) {
+    const Turn turn(user_);
+    batch_.world(row).random.seed(seed);
+  }
+
   // Returns a new array whose entry i is the observation `names[i]` of the row `rows[i]`.
   // With a form, a picture has that form's bytes for each cell.
   nb::object read(const std::vector<int>& rows, const std::vector<std::string>& names,
@@ -253,6 +279,9 @@ NB_MODULE(_engine, module) {  // NOLINT
            "frames"_a.noconvert(), "endings"_a.noconvert(), "outputs"_a.noconvert())
       .def("observe", &PythonBatch::observe, "rows"_a, "outputs"_a.noconvert())
       .def("read", &PythonBatch::read, "rows"_a, "names"_a, "form"_a.none() = nb::none())
+      .def("copy_out", &PythonBatch::copy_out)
+      .def("copy_in", &PythonBatch::copy_in)
+      .def("reseed", &PythonBatch::reseed)
       .def("events", &PythonBatch::events)
       .def("inspect", &PythonBatch::inspect);
 }

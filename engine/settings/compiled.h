@@ -16,7 +16,7 @@ enum class Dtype : uint8_t { kFloat64, kInt32, kInt64, kUint8 };
 using Shape = std::vector<int>;
 
 struct Observation {
-  enum class Source : uint8_t { kPicture, kReward, kVariable, kUnavailable };
+  enum class Source : uint8_t { kPicture, kReward, kVariable, kPlace, kUnavailable };
 
   std::string name;
   Source source = Source::kUnavailable;

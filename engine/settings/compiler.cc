@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "levels/level.h"
+#include "views/places.h"
 
 namespace engine {
 namespace {
@@ -377,6 +378,7 @@ void Compiler::link_observations() {
       observation.first = index.value_or(0);
     }
   }
+  add_places(out_);
   std::set<std::string> seen;
   for (const Observation& each : out_.observations) {
     if (!seen.insert(each.name).second)

@@ -36,6 +36,20 @@ std::shared_ptr<const Atlas> atlas_of(const CompiledGame& game) {
                                  false);
 }
 
+constexpr size_t kCopyEvery = 16;
+
+// Copies every episode out and in again, which must change nothing.
+void move_through_copies(Batch& batch) {
+  std::vector<std::string> copies(batch.config().rows);
+  const auto playing = std::make_unique<bool[]>(copies.size());
+  for (int row = 0; row < std::ssize(copies); ++row) {
+    playing[row] = batch.has_episode(row);
+    if (playing[row]) batch.copy_out(row, copies[row]);
+  }
+  const std::vector<std::string_view> views(copies.begin(), copies.end());
+  batch.copy_in({playing.get(), {}, {}}, views.data());
+}
+
 }  // namespace
 
 Script Script::read(const std::string& path) {
@@ -98,6 +112,7 @@ std::vector<uint32_t> play(const Script& script, const std::shared_ptr<const Com
       episodes[row] += mask[row] ? 1 : 0;
     }
     batch.reset(job, episodes.data());
+    if (frame % kCopyEvery == 0) move_through_copies(batch);
     const std::vector<int64_t>& given = script.actions[frame];
     for (size_t i = 0; i < actions.size(); ++i) actions[i] = given[i % players % given.size()];
     std::fill_n(mask.get(), rows, true);

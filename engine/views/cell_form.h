@@ -1,4 +1,4 @@
-// What is written for a cell, where it is not its pixels.
+// What is written for a cell, where it is not its full pixels.
 #pragma once
 
 #include <vector>
@@ -16,6 +16,8 @@ class CellForm {
   virtual ~CellForm() = default;
 
   virtual size_t cell_bytes() const = 0;
+  // Above 1, the bytes are a square of pixels with this side, and cells are laid out as a picture.
+  virtual int side() const { return 1; }
   // `stack` has the visible sprites, from the bottom up, which are `size` pixels wide.
   virtual std::vector<uint8_t> encode(const std::vector<const Image*>& stack, int size) const = 0;
 };

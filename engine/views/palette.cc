@@ -160,11 +160,11 @@ void Palette::draw(const World& world, const CellCodes& cells, const View& view,
   const size_t count = static_cast<size_t>(view.rows()) * view.columns();
   offsets_.with_room(count);
   gather(world, cells, view, sheet);
-  if (form) {
+  if (form && form->side() == 1) {
     copy_ids(sheet.bytes.data(), offsets_.data(), count, form->cell_bytes(), out);
   } else {
-    copy_pixels(sheet.bytes.data(), offsets_.data(), view.rows(), view.columns(), looks_->size,
-                out);
+    copy_pixels(sheet.bytes.data(), offsets_.data(), view.rows(), view.columns(),
+                form ? form->side() : looks_->size, out);
   }
 }
 

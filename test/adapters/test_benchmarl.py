@@ -9,7 +9,7 @@ import torch
 from packaging.version import Version
 from torchrl.envs import Compose, TransformedEnv
 
-from torchrl_envs_ext import MeltingpotEnv, benchmarl_task, testing
+from torchrl_envs_ext import MeltingpotEnv, SocialValueOrientation, benchmarl_task, testing
 
 KITCHEN = "collaborative_cooking__cramped"
 MATRIX = "prisoners_dilemma_in_the_matrix__repeated"
@@ -87,6 +87,16 @@ def test_a_seed_fixes_a_run_with_groups_and_no_world(tmp_path):
         run.run()
         results.append(weights(run))
     assert results[0].equal(results[1])
+
+
+def test_shaped_rewards_and_extra_observations_reach_the_learner(tmp_path):
+    extras = ["POSITION", "ON_MAP", "VISIBLE_PLAYERS"]
+    task = benchmarl_task(KITCHEN, shaping=SocialValueOrientation(), extra_observations=extras)
+    run, batches = experiment(task, tmp_path, evaluation=False)
+    run.run()
+    paid = batches[0]["next", "agents"]
+    assert (paid["reward"] < 0).all() and not paid["raw_reward"].any()
+    assert paid["observation", "POSITION"].any() and weights(run).isfinite().all()
 
 
 def test_a_run_goes_on_from_benchmarls_checkpoint(tmp_path):

@@ -65,7 +65,7 @@ def test_a_state_goes_from_a_multi_process_collector_to_a_differentiable_wrapper
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda state: {**state, "version": 2}, "format version 2"),
+        (lambda state: {**state, "version": 3}, "format version 3"),
         (lambda state: {**state, "physics": state["physics"].flip(0)}, "checksum does not match"),
         (lambda state: {**state, "physics": None}, "'physics' is missing"),
         (lambda _: tank(leak=0.25).state_dict(), r"Tank\.leak is '0\.25' in the state"),

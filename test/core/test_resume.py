@@ -107,7 +107,7 @@ def test_a_state_is_a_snapshot(closing):
 
 
 DAMAGE = {
-    "format version 2": lambda state: {**state, "version": 2},
+    "format version 3": lambda state: {**state, "version": 3},
     "no 'version'": lambda state: {"weight": torch.zeros(1)},
     "not the state_dict": lambda state: None,
     "'rows' is missing": lambda state: {k: v for k, v in state.items() if k != "rows"},

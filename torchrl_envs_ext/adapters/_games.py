@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.adapters._rewards import Rewards
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 
@@ -22,6 +24,17 @@ def env_class(name: Any) -> type[MeltingpotEnv]:
     scenario_env = torchrl_envs_ext.MeltingpotScenarioEnv
     _checks.one_of("substrate or scenario", name, [*substrates, *scenario_env.available_envs])
     return scenario_env
+
+
+def build(name: Any, options: Mapping[str, Any]) -> tuple[MeltingpotEnv, Rewards]:
+    """`options` are the env's, and "shaping"."""
+    options = dict(options)
+    shaping = options.pop("shaping", None)
+    with contextlib.ExitStack() as undo:
+        env = undo.enter_context(env_class(name)(name, **options))
+        rewards = Rewards(env, shaping)
+        undo.pop_all()
+    return env, rewards
 
 
 def refuse(options: Mapping[str, Any], names: Iterable[str], why: str) -> None:

@@ -15,7 +15,8 @@ from torchrl.envs import step_mdp
 from torchrl_envs_ext.adapters import _games, _numpy_env
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._screens import Screen
-from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
+from torchrl_envs_ext.core.snapshot import Snapshot
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, RAW_REWARD, WORLD
 
 
 class Match:
@@ -30,7 +31,8 @@ class Match:
         _games.refuse(
             options, _games.OF_BATCHES, "this is one game; gymnasium_vector_env plays many"
         )
-        self.env, self._screen = _numpy_env.build(name, options), Screen()
+        self.env, self.rewards = _numpy_env.build(name, options)
+        self._screen = Screen()
         self._world = _numpy_env.world_names(self.env)
         seats = {
             player: (group, place)
@@ -66,12 +68,31 @@ class Match:
             )
         self._data = self.env.reset(seed=seed, variant=variant)
         self._data["is_init"] = torch.ones(1, dtype=torch.bool)
+        self.rewards.restart()
+
+    def snapshot(self, **kept: Any) -> Snapshot:
+        """`kept` is whatever else the adapter needs in order to go on."""
+        snapshot = self.rewards.snapshot()
+        # Policies of the other players keep their memory beside the observations.
+        shown = [*self.env.observation_keys, *self.env.done_keys]
+        kept["memory"] = self.data.exclude(*shown).clone()
+        return snapshot.with_columns(kept=np.array([kept]))
+
+    def restore(self, snapshot: Snapshot, reseed: bool) -> dict[str, Any]:
+        """Returns what `snapshot` was given to keep."""
+        self._data = self.rewards.restore(snapshot, None, reseed)
+        self._data["is_init"] = torch.tensor([self.env.num_cycles == 0])
+        kept = snapshot.columns.get("kept", [{}])[0]
+        if "memory" in kept:
+            self._data = kept["memory"].clone().update(self._data)
+        return kept
 
     def step(self, actions: Mapping[str, Any], data: TensorDictBase) -> dict[str, float]:
         """Plays one action for each player, and returns the rewards."""
         for group, players in self.env.group_map.items():
             data[group, "action"] = torch.tensor([self.checked(p, actions[p]) for p in players])
         data = self.env.step(data)
+        self.rewards.shape(data["next"])
         self._data = step_mdp(data, action_keys=self.env.action_keys)
         self._data["is_init"] = torch.zeros(1, dtype=torch.bool)
         paid = {group: data["next", group, "reward"].tolist() for group in self.env.group_map}
@@ -95,6 +116,8 @@ class Match:
         info: dict[str, Any] = {}
         if (events := self.data.get((group, EVENTS), None)) is not None:
             info[EVENTS] = {name: int(counts.numpy()[place, 0]) for name, counts in events.items()}
+        if (raw := self.data.get((group, RAW_REWARD), None)) is not None:
+            info[RAW_REWARD] = raw[place].item()
         if self._world:
             info[WORLD] = {name: self.data[name].numpy() for name in self._world}
         return info

@@ -11,17 +11,18 @@ from gymnasium import spaces
 from tensordict import TensorDictBase
 
 from torchrl_envs_ext.adapters import _games
+from torchrl_envs_ext.adapters._rewards import Rewards
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import PLAYERS
 
 Observation = dict[str, np.ndarray]
 
 
-def build(name: Any, options: Mapping[str, Any]) -> MeltingpotEnv:
+def build(name: Any, options: Mapping[str, Any]) -> tuple[MeltingpotEnv, Rewards]:
     _games.refuse(options, _games.OF_TORCHRL, "this adapter is on NumPy, with integer actions")
     if options.get("float_dtype") == torch.bfloat16:
         raise ValueError("NumPy has no bfloat16. Pass float_dtype=torch.float16 or torch.float32.")
-    return _games.env_class(name)(name, **{"world_rgb": False, "truncate": True, **options})
+    return _games.build(name, {"world_rgb": False, "truncate": True, **options})
 
 
 def observation_space(env: MeltingpotEnv, group: str) -> spaces.Dict:
@@ -36,6 +37,8 @@ def _box(shape: torch.Size, torch_dtype: torch.dtype) -> spaces.Box:
     dtype = torch.empty(0, dtype=torch_dtype).numpy().dtype
     if dtype.kind == "f":
         return spaces.Box(-np.inf, np.inf, tuple(shape), dtype.type)
+    if dtype.kind == "b":
+        return spaces.Box(0, 1, tuple(shape), dtype.type)
     return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, tuple(shape), dtype.type)
 
 

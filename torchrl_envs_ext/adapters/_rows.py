@@ -16,14 +16,15 @@ from torchrl_envs_ext.adapters import _games, _numpy_env
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.core.compat import trusted_tensordict
 from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
-from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, WORLD
+from torchrl_envs_ext.core.snapshot import Snapshot
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, RAW_REWARD, WORLD
 
 
 class Frame(NamedTuple):
     """What all rows show at one time. No later call writes to these arrays."""
 
     observations: Observation
-    infos: dict[str, dict[str, np.ndarray]]
+    infos: dict[str, Any]
     terminated: np.ndarray
     truncated: np.ndarray
 
@@ -41,7 +42,8 @@ class PlayerRows:
     def __init__(self, name: Any, games: int, options: Mapping[str, Any]) -> None:
         _games.refuse(options, ["group_map"], "every player is a row, whatever its group")
         self.games = games = _checks.integer("num_envs", games, minimum=1)
-        self.env = env = _numpy_env.build(name, {**options, "num_envs": games})
+        env, self.rewards = _numpy_env.build(name, {**options, "num_envs": games})
+        self.env = env
         (self._group,) = env.group_map
         self.players = len(env.agent_names)
         self.size = games * self.players
@@ -59,7 +61,14 @@ class PlayerRows:
         """Starts the next episodes, or the first of `seed`. The other rows show what they did."""
         mask = None if rows is None else TensorDict(_reset=self._by_game(rows))
         # The public methods merge and check TensorDicts, which costs more than a small batch.
-        return self._frame(self.env._reset(mask, seed=seed, variant=variant))
+        data = self.env._reset(mask, seed=seed, variant=variant)
+        self.rewards.restart(slice(None) if rows is None else rows[:: self.players])
+        return self._frame(data)
+
+    def restore(self, snapshot: Snapshot, games: Any, reseed: bool) -> Frame:
+        if self.ended is None and games is not None:
+            raise RuntimeError("Some games have no episode yet. Call reset(), or restore them all.")
+        return self._frame(self.rewards.restore(snapshot, games, reseed))
 
     def step(self, actions: Any) -> tuple[Frame, np.ndarray]:
         """Returns the next frame and the rewards. Rows that had ended restart, unpaid."""
@@ -70,9 +79,13 @@ class PlayerRows:
         entries: dict[str, Any] = {self._group: trusted_tensordict({"action": chosen}, shape, None)}
         if self.ended.any():
             _restart_undrawn(self.env, np.flatnonzero(self.ended[:: self.players]).tolist())
+            self.rewards.restart(self.ended[:: self.players])
             entries["_step"] = self._by_game(~self.ended)
         data = self.env._step(trusted_tensordict(entries, shape[:1], None))
-        return self._frame(data), data.get(self._group).get("reward").numpy().reshape(-1)
+        self.rewards.shape(data)
+        rewards = data.get(self._group).get("reward").numpy().reshape(-1)
+        rewards[self.ended] = 0  # A shaping may charge players who are paid nothing.
+        return self._frame(data), rewards
 
     def _checked(self, actions: Any, ended: np.ndarray) -> np.ndarray:
         given, count = np.asarray(actions), self.action_space.n
@@ -97,13 +110,16 @@ class PlayerRows:
         return torch.from_numpy(rows[:: self.players].copy())
 
     def _frame(self, data: TensorDictBase) -> Frame:
-        players, infos = data.get(self._group), {}
+        players = data.get(self._group)
+        infos: dict[str, Any] = {}
         observations = {
             name: value.numpy().reshape(self.size, *value.shape[2:])
             for name, value in players.get(PLAYERS).items()
         }
         if (events := players.get(EVENTS, None)) is not None:
             infos[EVENTS] = {name: counts.numpy().reshape(-1) for name, counts in events.items()}
+        if (raw := players.get(RAW_REWARD, None)) is not None:
+            infos[RAW_REWARD] = raw.numpy().reshape(-1)
         if self._world:
             infos[WORLD] = {
                 name: data[name].numpy().repeat(self.players, 0) for name in self._world

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -15,7 +16,8 @@ from torchrl.envs import DTypeCastTransform, EnvBase, FlattenObservation, Transf
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
-from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS
+from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, RAW_REWARD
+from torchrl_envs_ext.meltingpot.shaping import checked_shaping
 
 __all__ = ["MeltingpotTask"]
 
@@ -24,7 +26,7 @@ _FIXED = ("seed", "num_envs", "batch_size", "device", "categorical_actions")
 
 
 class MeltingpotTask(TaskClass):
-    """The `config` holds the env's arguments, and "evaluation_steps". See `benchmarl_task`."""
+    """The `config` holds the keywords of `benchmarl_task`."""
 
     def __init__(self, name: str, config: dict[str, Any] | None = None) -> None:
         if not isinstance(name, str):
@@ -32,6 +34,8 @@ class MeltingpotTask(TaskClass):
         super().__init__(name.upper(), config)
         _games.env_class(name.lower())
         _games.refuse(self.config, _FIXED, "BenchMARL's experiment decides that")
+        if self.config.get("shaping") is not None:
+            checked_shaping(self.config["shaping"])
         if "evaluation_steps" in self.config:
             _checks.integer("evaluation_steps", self.config["evaluation_steps"], minimum=1)
 
@@ -42,7 +46,8 @@ class MeltingpotTask(TaskClass):
             raise ValueError("Melting Pot's actions are discrete. Pass continuous_actions=False.")
         name = self.name.lower()
         options = {"truncate": True, "float_dtype": torch.float32, **self.config}
-        options.pop("evaluation_steps", None)
+        for own in ("evaluation_steps", "shaping"):
+            options.pop(own, None)
         return functools.partial(
             _games.env_class(name), name, num_envs=num_envs, seed=seed, device=device, **options
         )
@@ -65,12 +70,14 @@ class MeltingpotTask(TaskClass):
 
     def get_env_transforms(self, env: EnvBase) -> list[Transform]:
         # BenchMARL's models take pictures and vectors, but no matrices.
-        return [
+        flattened = [
             FlattenObservation(1 - len(spec.shape), -1, in_keys=[(group, PLAYERS, name)])
             for group in env.group_map
             for name, spec in env.observation_spec_unbatched[group, PLAYERS].items()
             if name not in _PICTURES and len(spec.shape) > 2
         ]
+        shaping = self.config.get("shaping")
+        return flattened if shaping is None else [*flattened, copy.deepcopy(shaping)]
 
     def get_replay_buffer_transforms(self, env: EnvBase, group: str) -> list[Transform]:
         # Pictures are stored as bytes, and sampled as floats.
@@ -104,11 +111,11 @@ class MeltingpotTask(TaskClass):
 
     @staticmethod
     def log_info(batch: TensorDictBase) -> dict[str, float]:
-        """Returns each event's mean count for one player and step."""
+        """Returns each event's mean count, and the mean raw reward, for one player and step."""
         return {
             f"collection/{'/'.join(key)}": counts.float().mean().item()
             for key, counts in batch["next"].items(True, True)
-            if key[1:2] == (EVENTS,)
+            if key[1:2] in ((EVENTS,), (RAW_REWARD,))
         }
 
     @staticmethod

@@ -13,6 +13,7 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
+from torchrl_envs_ext.core.snapshot import Snapshot
 from torchrl_envs_ext.meltingpot.events import Event
 from torchrl_envs_ext.meltingpot.keys import PLAYERS, VARIANT, WORLD
 
@@ -41,7 +42,8 @@ class DMEnvSubstrate(dm_env.Environment):
     def __init__(self, name: Any, **options: Any) -> None:
         _games.refuse(options, _NOT_STOCKS, "a Substrate has stock's keys and types")
         _games.refuse(options, _games.OF_BATCHES, "a Substrate is one game")
-        self.torchrl_env = env = _games.env_class(name)(name, **options)
+        env, self._rewards = _games.build(name, options)
+        self.torchrl_env = env
         self._players = range(len(env.agent_names))
         fields = env._layout.observations
         self._own = {key[1]: f for key, f in fields.items() if key[0] == PLAYERS}
@@ -55,7 +57,18 @@ class DMEnvSubstrate(dm_env.Environment):
     def reset(self, *, seed: int | None = None, variant: int | None = None) -> dm_env.TimeStep:
         """Starts the next episode, or the first of `seed`."""
         data = self.torchrl_env.reset(seed=seed, variant=variant)
+        self._rewards.restart()
         return self._emit(dm_env.StepType.FIRST, np.zeros(len(self._players)), data)
+
+    def snapshot(self) -> Snapshot:
+        """Returns the present moment, for `restore`."""
+        return self._rewards.snapshot()
+
+    def restore(self, snapshot: Snapshot, reseed: bool = False) -> dm_env.TimeStep:
+        """Goes back to a snapshot. Its timestep has no rewards, and goes to no observable."""
+        data = self._rewards.restore(snapshot, None, reseed)
+        kind = _kind(data) if self.torchrl_env.num_cycles else dm_env.StepType.FIRST
+        return self._timestep(kind, np.zeros(len(self._players)), data)
 
     def step(self, action: Sequence[int]) -> dm_env.TimeStep:
         """Plays one action for each player. With no episode under way, it starts one."""
@@ -65,15 +78,18 @@ class DMEnvSubstrate(dm_env.Environment):
         chosen = TensorDict({(_GROUP, "action"): torch.from_numpy(np.array(action))})
         data = self.torchrl_env._step(chosen)
         self._announce("action", [action])
-        kind = dm_env.StepType.LAST if data.get("done") else dm_env.StepType.MID
-        return self._emit(kind, data.get((_GROUP, "reward")).numpy()[:, 0], data)
+        self._rewards.shape(data)
+        return self._emit(_kind(data), data.get((_GROUP, "reward")).numpy()[:, 0], data)
 
-    def _emit(self, kind: dm_env.StepType, paid: np.ndarray, data: TensorDictBase) -> Any:
+    def _timestep(self, kind: dm_env.StepType, paid: np.ndarray, data: TensorDictBase) -> Any:
         self._running = not kind.last()
         # As in stock, the discount is 0 at both ends of an episode.
         discount = float(kind.mid() or bool(data.get("truncated", False)))
         rewards = [paid[player, ...] for player in self._players]
-        timestep = dm_env.TimeStep(kind, rewards, discount, self._by_player(data))
+        return dm_env.TimeStep(kind, rewards, discount, self._by_player(data))
+
+    def _emit(self, kind: dm_env.StepType, paid: np.ndarray, data: TensorDictBase) -> Any:
+        timestep = self._timestep(kind, paid, data)
         if self._streams:
             self._announce("timestep", [timestep])
             self._announce("events", self.events())
@@ -124,6 +140,10 @@ class DMEnvSubstrate(dm_env.Environment):
         self.torchrl_env.close()
         for stream in vars(self._streams).values() if self._streams else ():
             stream.on_completed()
+
+
+def _kind(stepped: TensorDictBase) -> dm_env.StepType:
+    return dm_env.StepType.LAST if stepped.get("done") else dm_env.StepType.MID
 
 
 def _stock_name(name: str) -> str:

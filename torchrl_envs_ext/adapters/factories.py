@@ -32,7 +32,7 @@ def dm_env_substrate(name: Any, *, seed: int | None = None, **options: Any) -> D
     Args:
         name: A substrate's name or `ConfigDict`, or a scenario's name.
         seed: Names the stream of episodes.
-        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`, such as `roles`.
+        **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     from torchrl_envs_ext.adapters.dm_env_substrate import DMEnvSubstrate
 
@@ -48,7 +48,7 @@ def pettingzoo_env(
         name: A substrate's name or `ConfigDict`, or a scenario's name.
         render_mode: "rgb_array" or "ansi", for `render()` to give the world as a picture or as
             text; "human", for a window that shows every step.
-        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+        **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("pettingzoo", "pettingzoo")
     from torchrl_envs_ext.adapters.pettingzoo import MeltingpotParallelEnv
@@ -74,7 +74,7 @@ def gymnasium_env(
             `TensorDictModule` is run as in a rollout of the TorchRL env.
         render_mode: "rgb_array" or "ansi", for `render()` to give the world as a picture or as
             text; "human", for a window that shows every step.
-        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+        **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("gymnasium", "gymnasium")
     from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
@@ -98,7 +98,7 @@ def gymnasium_vector_env(
         autoreset_mode: An `AutoresetMode`, or its value: "NextStep", "SameStep" or "Disabled".
         render_mode: "rgb_array" or "ansi", for `render()` to give each row's world as a picture
             or as text; "human", for a window that shows every step of the first game.
-        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+        **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("gymnasium", "gymnasium")
     from torchrl_envs_ext.adapters.gymnasium_vector import MeltingpotVectorEnv
@@ -117,7 +117,7 @@ def sb3_vec_env(
         name: A substrate's name or `ConfigDict`, or a scenario's name.
         num_envs: The number of games. The result's `num_envs` counts their players.
         render_mode: "rgb_array", for `render()` to give a mosaic of the worlds.
-        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+        **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("stable_baselines3", "sb3")
     from torchrl_envs_ext.adapters.sb3 import MeltingpotVecEnv
@@ -134,7 +134,7 @@ def benchmarl_task(
         name: A substrate's or a scenario's name.
         evaluation_steps: The length of BenchMARL's evaluation rollouts. By default,
             a whole episode if `max_steps` is given, or else 100 as in BenchMARL's own task.
-        **options: Arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
+        **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("benchmarl", "benchmarl")
     from torchrl_envs_ext.adapters.benchmarl import MeltingpotTask

@@ -16,6 +16,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._match import Match
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._screens import METADATA, check_mode
+from torchrl_envs_ext.core.snapshot import Snapshot
 
 __all__ = ["FocalPlayerEnv"]
 
@@ -68,6 +69,22 @@ class FocalPlayerEnv(gymnasium.Env):
         self._match.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         self._draws.manual_seed(self.torchrl_env.episode_seed)
+        return self._begin()
+
+    def snapshot(self) -> Snapshot:
+        """Returns the present moment, with the memory and the draws of a policy in `others`."""
+        return self._match.snapshot(draws=self._draws.get_state())
+
+    def restore(
+        self, snapshot: Snapshot, reseed: bool = False
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Goes back to a snapshot, and returns what `reset` does."""
+        kept = self._match.restore(snapshot, reseed)
+        if "draws" in kept and not reseed:
+            self._draws.set_state(kept["draws"])
+        return self._begin()
+
+    def _begin(self) -> tuple[Observation, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
         return self._match.observation(self.player), self._match.info(self.player)

@@ -15,6 +15,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
 from torchrl_envs_ext.adapters._screens import METADATA, Screen, check_mode
+from torchrl_envs_ext.core.snapshot import Snapshot
 
 __all__ = ["MeltingpotVectorEnv"]
 
@@ -66,6 +67,19 @@ class MeltingpotVectorEnv(VectorEnv):
         if self.render_mode == "human":
             self.render()
         return frame.observations, self._infos(frame.infos, mask)
+
+    def snapshot(self) -> Snapshot:
+        """Returns the present moment, for `restore`. It is indexed by game."""
+        return self._rows.rewards.snapshot()
+
+    def restore(
+        self, snapshot: Snapshot, games: Any = None, reseed: bool = False
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Takes some games, or all, back to a snapshot, and returns what `reset` does."""
+        frame = self._rows.restore(snapshot, games, reseed)
+        if self.render_mode == "human":
+            self.render()
+        return frame.observations, self._infos(frame.infos)
 
     def _checked_mask(self, given: Any) -> np.ndarray:
         mask = np.asarray(given)

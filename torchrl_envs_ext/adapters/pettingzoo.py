@@ -15,6 +15,7 @@ from pettingzoo import ParallelEnv
 from torchrl_envs_ext.adapters._match import Match
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._screens import METADATA, check_mode
+from torchrl_envs_ext.core.snapshot import Snapshot
 
 __all__ = ["MeltingpotParallelEnv"]
 
@@ -67,9 +68,21 @@ class MeltingpotParallelEnv(ParallelEnv):
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Observation], dict[str, dict[str, Any]]]:
-        """Starts the next episode, or the first of `seed`. There are no `options`."""
+        """Starts the next episode, or the first of `seed`. `options` may name a "variant"."""
         self._match.reset(seed, options)
-        self.agents = list(self.possible_agents)
+        return self._begin()
+
+    def snapshot(self) -> Snapshot:
+        """Returns the present moment, for `restore`."""
+        return self._match.snapshot()
+
+    def restore(self, snapshot: Snapshot, reseed: bool = False) -> tuple[Any, Any]:
+        """Goes back to a snapshot, and returns what `reset` does."""
+        self._match.restore(snapshot, reseed)
+        return self._begin()
+
+    def _begin(self) -> tuple[dict[str, Observation], dict[str, dict[str, Any]]]:
+        self.agents = [] if any(self._match.ending()) else list(self.possible_agents)
         if self.render_mode == "human":
             self.render()
         return self._views()
@@ -91,8 +104,8 @@ class MeltingpotParallelEnv(ParallelEnv):
 
     def _views(self) -> tuple[dict[str, Observation], dict[str, dict[str, Any]]]:
         return (
-            {agent: self._match.observation(agent) for agent in self.agents},
-            {agent: self._match.info(agent) for agent in self.agents},
+            {agent: self._match.observation(agent) for agent in self.possible_agents},
+            {agent: self._match.info(agent) for agent in self.possible_agents},
         )
 
     def render(self, mode: str | None = None) -> np.ndarray | str | None:

@@ -17,6 +17,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
 from torchrl_envs_ext.adapters._screens import METADATA
+from torchrl_envs_ext.core.snapshot import Snapshot
 from torchrl_envs_ext.core.streams import seed_chain
 
 __all__ = ["MeltingpotVecEnv"]
@@ -67,6 +68,14 @@ class MeltingpotVecEnv(VecEnv):
         self._reset_seeds()
         self.reset_infos = split(frame.infos, self._every_row).tolist()
         return frame.observations
+
+    def snapshot(self) -> Snapshot:
+        """Returns the present moment, for `restore`. It is indexed by game."""
+        return self._rows.rewards.snapshot()
+
+    def restore(self, snapshot: Snapshot, games: Any = None, reseed: bool = False) -> Observation:
+        """Takes some games, or all, back to a snapshot, and returns what `reset` does."""
+        return self._rows.restore(snapshot, games, reseed).observations
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions

@@ -66,3 +66,34 @@ class ActionLog:
         self.options[row], self._ends[row] = options, steps * self._size + row
         for key, played in actions.items():
             self._tracks[key][row : self._ends[row] : self._size] = played
+
+    def _by_step(self, key: Key) -> np.ndarray:
+        return self._tracks[key].reshape(self._capacity, self._size, *self._fields[key].shape)
+
+    def copy_out(self) -> tuple[np.ndarray, dict[Key, np.ndarray]]:
+        """Returns each row's steps, and the actions by step and then by row."""
+        steps = self._ends // self._size
+        return steps, {key: self._by_step(key)[: steps.max()].copy() for key in self._tracks}
+
+    def copy_in(
+        self,
+        rows: np.ndarray,
+        options: np.ndarray,
+        steps: np.ndarray,
+        actions: Arrays,
+        sources: np.ndarray,
+    ) -> None:
+        """Gives `rows` the actions of the rows `sources`. `options` and `steps` are by row."""
+        longest = int(steps[rows].max(initial=0))
+        self._make_room(longest)
+        self._spare_steps = 0
+        self.options[rows], self._ends[rows] = options[rows], steps[rows] * self._size + rows
+        in_order = np.array_equal(rows, np.arange(self._size))
+        for key, played in actions.items():
+            track = self._by_step(key)[:longest]
+            if not in_order:
+                track[:, rows] = played[:longest].take(sources, 1)
+            elif played.shape[1] == 1:
+                track[...] = played[:longest].repeat(self._size, 1)
+            else:
+                track[...] = played[:longest]

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchrl_envs_ext.core.streams import Streams
 from torchrl_envs_ext.pool.local import LocalPool
-from torchrl_envs_ext.pool.share import Factory, History, without
+from torchrl_envs_ext.pool.share import Factory, History, Outcome, without
 from torchrl_envs_ext.pool.supervisor import WorkerPool
 from torchrl_envs_ext.protocol import Ending, Episodes, Failures, Key, RowConfig
 
@@ -76,6 +76,15 @@ class Batch(Streams):
         """Puts rows in the state that an episode, its options and its actions lead to."""
         rows = episodes.indices >= 0
         self._start("replay", rows, [episodes, histories])
+        self._note_endings(rows)
+
+    def copy_out(self) -> list[bytes]:
+        return _results(self.pool.run("copy_out", self._every_row), range(self.size))
+
+    def copy_in(self, episodes: Episodes, parts: Sequence[np.ndarray]) -> None:
+        """Fills the rows that have an episode; `parts` are those of `Share.copy_in`."""
+        rows = episodes.indices >= 0
+        self._start("copy_in", rows, [episodes, *parts])
         self._note_endings(rows)
 
     def _start(self, method: str, pending: np.ndarray, by_row: list[Any], *args: Any) -> None:
@@ -172,7 +181,10 @@ class Batch(Streams):
 
     def call(self, name: str, rows: Sequence[int], *args: Any) -> list[Any]:
         """Calls a method of the rows' simulators, and returns the results in order."""
-        outcome = self.pool.run("call", self.mask(rows), name, args)
-        if outcome.failures:
-            raise outcome.failures[min(outcome.failures)]
-        return [outcome.results[row] for row in rows]
+        return _results(self.pool.run("call", self.mask(rows), name, args), rows)
+
+
+def _results(outcome: Outcome, rows: Sequence[int]) -> list[Any]:
+    if outcome.failures:
+        raise outcome.failures[min(outcome.failures)]
+    return [outcome.results[row] for row in rows]

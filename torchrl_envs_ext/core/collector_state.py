@@ -76,7 +76,7 @@ def load_collector_state_dict(collector: Collector, state: Mapping[str, Any]) ->
     error, everything is as it was.
     """
     env, transforms = _unwrap(collector)
-    state_format.check_version(state, "the result of collector_state_dict()", _VERSION)
+    state_format.check_version(state, "the result of collector_state_dict()", [_VERSION])
     if missing := [name for name in _ENTRIES if name not in state]:
         raise ValueError(f"This is not a whole collector_state_dict(): it lacks {missing}.")
     if state_format.is_blank(state["env"]):

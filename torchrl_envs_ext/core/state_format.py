@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchrl_envs_ext.protocol import Episode, Field, Key
+from torchrl_envs_ext.protocol import RESEEDS, Episode, Field, Key
 
-VERSION = 1
+VERSIONS = (1, 2)
+"""Version 2 is written only if a row has `RESEEDS`, which older releases would pass over."""
 _PLAIN = ("version", "identity", "recipe", "seeded", "rows")
 
 
@@ -50,13 +51,13 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=convert))
 
 
-def check_version(state: Any, what: str, supported: int) -> None:
+def check_version(state: Any, what: str, supported: Sequence[int] = VERSIONS) -> None:
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError(f"This is not {what}: it has no 'version' entry.")
-    if (version := plain(state["version"])) != supported:
+    if (version := plain(state["version"])) not in supported:
         raise ValueError(
             f"The state has format version {version!r}, but this torchrl_envs_ext reads only "
-            f"version {supported}. Load it with the release that saved it."
+            f"version {' or '.join(map(str, supported))}. Load it with the release that saved it."
         )
 
 
@@ -80,7 +81,10 @@ def pack(
         for row in rows
     ]
     block = b"".join(row.actions[key].tobytes() for row in rows for key in sorted(row.actions))
-    return seal(entries, "actions", block, identity, recipe, seeded)
+    state = seal(entries, "actions", block, identity, recipe, seeded)
+    if any(RESEEDS in row.options for row in rows):
+        state["version"] = 2
+    return state
 
 
 def seal(
@@ -96,7 +100,7 @@ def seal(
     text = json.dumps(rows)
     tensor = torch.from_numpy(np.frombuffer(block, np.uint8).copy())
     return collections.OrderedDict(
-        version=VERSION,
+        version=1,
         identity=plain(identity),
         recipe=plain(recipe),
         seeded=seeded,
@@ -117,24 +121,24 @@ def batch_size(state: Any) -> int | None:
     return identity.get("num_envs") if isinstance(identity, Mapping) else None
 
 
-def _check_identity(saved: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+def check_identity(saved: Mapping[str, Any], own: Mapping[str, Any], what: str = "state") -> None:
     differences = [
-        f"{name} is {saved.get(name)!r} in the state, but {own.get(name)!r} here"
+        f"{name} is {saved.get(name)!r} in the {what}, but {own.get(name)!r} here"
         for name in {**own, **saved}
         if saved.get(name) != own.get(name)
     ]
     if differences:
         raise ValueError(
-            f"The state comes from another kind of env: {'; '.join(differences)}. "
-            "Build the env as it was when the state was saved."
+            f"The {what} comes from another kind of env: {'; '.join(differences)}. "
+            f"Build the env as it was when the {what} was saved."
         )
 
 
 def unseal(state: Any, block_name: str, identity: Mapping[str, Any]) -> tuple[Any, bytes]:
     """Returns a state's rows and block, if it is whole and comes from an env like this one."""
-    check_version(state, "the state_dict() of an env", VERSION)
+    check_version(state, "the state_dict() of an env")
     if isinstance(state.get("identity"), Mapping):  # Another kind of env has another block.
-        _check_identity(plain(state["identity"]), plain(identity))
+        check_identity(plain(state["identity"]), plain(identity))
     kinds = {"identity": Mapping, "rows": str, block_name: torch.Tensor, "checksum": torch.Tensor}
     for name, kind in {**kinds, "seeded": object}.items():
         if name not in state or not isinstance(state[name], kind):

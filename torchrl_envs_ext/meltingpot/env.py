@@ -14,11 +14,14 @@ from torchrl.envs.utils import MarlGroupMapType
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.core.outputs import Outputs
+from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.census import take_census
+from torchrl_envs_ext.meltingpot.description import describe_values, describe_view
 from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
-from torchrl_envs_ext.meltingpot.keys import ObservationOptions
+from torchrl_envs_ext.meltingpot.keys import PLAYERS, ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
+from torchrl_envs_ext.meltingpot.native.games import build_id
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
 from torchrl_envs_ext.meltingpot.stock import checked, source
 from torchrl_envs_ext.meltingpot.variants import build_blueprint
@@ -33,6 +36,7 @@ PERMITTED_OBSERVATIONS = frozenset(
     "COLLECTIVE_REWARD HUNGER INVENTORY MY_OFFER OFFERS READY_TO_SHOOT RGB STAMINA VOTING".split()  # noqa: SIM905
 )
 """What the evaluation protocol lets a focal player see."""
+_DESCRIBED = PERMITTED_OBSERVATIONS - {"COLLECTIVE_REWARD", "RGB"}
 
 
 class MeltingpotEnv(PlayersEnv, VariantsEnv):
@@ -57,6 +61,8 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
         world_rgb: Whether the world's picture is among the observations.
         observations: "rgb", or "tiles" for "TILES" keys in place of the "RGB" ones.
         permitted_only: Gives only the observations that evaluation will show.
+        extra_observations: Any of "POSITION", "ORIENTATION", "ON_MAP" and "VISIBLE_PLAYERS".
+        downsample: Makes each side of the players' "RGB" this many times smaller.
         events: Adds each player's counts of the step's events, under `(group, "events")`.
         engine: "native", "lua", or "auto": native unless the game has Lua of its own, or
             settings that only the Lua knows.
@@ -93,6 +99,8 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
         world_rgb: bool = True,
         observations: str = "rgb",
         permitted_only: bool = False,
+        extra_observations: Sequence[str] = (),
+        downsample: int = 1,
         events: bool = False,
         engine: str = "auto",
         num_threads: int | None = None,
@@ -125,8 +133,16 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
         only = PERMITTED_OBSERVATIONS if _checks.flag("permitted_only", permitted_only) else None
         self._gathers_events = events = _checks.flag("events", events)
         options = ObservationOptions(
-            self._atlas, _checks.flag("world_rgb", world_rgb), only, events
+            self._atlas,
+            _checks.flag("world_rgb", world_rgb),
+            only,
+            events,
+            extras=extras.checked_names(() if extra_observations is None else extra_observations),
+            downsample=_checks.integer("downsample", downsample, minimum=1),
         )
+        if tiles and options.downsample > 1:
+            raise ValueError('Tiles have no pixels to downsample. Pass observations="rgb".')
+        self.downsample = options.downsample
         if blueprint.variants and self.engine == "lua":  # Here once, and not in every row.
             LuaSubstrate(blueprint, options).check_variants()
         prefetch = usable_cores() > 1 if prefetch is None else _checks.flag("prefetch", prefetch)
@@ -184,6 +200,28 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
             )
         return self._per_row(self._call("events"))
 
+    @one_at_a_time
+    def describe(self, player: int | str, places: int | None = 5) -> Any:
+        """Returns what a player sees and holds, as text; a list of those for a batch.
+
+        Args:
+            player: An index, or a name.
+            places: How many of each thing's places are given, the nearest first. None gives all.
+        """
+        self._require_episode("describe a view")
+        index, atlas = self._index_of(player), self._tile_atlas()
+        if places is not None:
+            places = _checks.integer("places", places, minimum=1)
+        name = self.agent_names[index]
+        group = next(group for group, names in self.group_map.items() if name in names)
+        seen, texts = self.observe().get((group, PLAYERS)).reshape(self._batch.size, -1), []
+        own = seen[:, self.group_map[group].index(name)].select(*_DESCRIBED, strict=False).cpu()
+        for row, (tiles, eye) in enumerate(self._call("view_tiles", index, atlas)):
+            values = {key: value[row].double().numpy() for key, value in own.items()}
+            lines = describe_view(tiles, atlas.names, eye, places) + describe_values(values)
+            texts.append("\n".join(lines))
+        return self._per_row(texts)
+
     @property
     def ascii_map(self) -> str:
         """The map in use, a line for each row. Where a batch's maps differ, the first env's."""
@@ -216,6 +254,9 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
 
     def _take_census(self) -> Atlas:
         return take_census(self._blueprint, self.engine)
+
+    def _copy_format(self) -> str | None:
+        return f"{build_id()} {self._gathers_events}" if self.engine == "native" else None
 
     def _state_identity(self) -> dict[str, Any]:
         blueprint = self._blueprint

@@ -29,3 +29,7 @@ class ObservationOptions:
     """Whether each player's counts of the step's events are given too."""
     players: tuple[int, ...] | None = None
     """If given, only these players' own observations are given, or drawn."""
+    extras: tuple[str, ...] = ()
+    """Names from `extras.NAMES`."""
+    downsample: int = 1
+    """How many times smaller each side of the players' pictures is."""

@@ -78,13 +78,14 @@ class PlayersEnv(SimulatorEnv):
 
     def render(self, player: int | str | None = None) -> torch.Tensor:
         """Returns the world's picture, or one player's: uint8 `(*batch, H, W, 3)`, on the CPU."""
+        return self._pictures("picture", None if player is None else self._index_of(player))
+
+    def _index_of(self, player: int | str) -> int:
         if isinstance(player, str):
-            player = self.agent_names.index(_checks.one_of("player", player, self.agent_names))
-        elif player is not None:
-            player = _checks.integer("player", player, minimum=0)
-            if player >= len(self.agent_names):
-                raise ValueError(f"player must be below {len(self.agent_names)}, got {player}.")
-        return self._pictures("picture", player)
+            return self.agent_names.index(_checks.one_of("player", player, self.agent_names))
+        if _checks.integer("player", player, minimum=0) >= len(self.agent_names):
+            raise ValueError(f"player must be below {len(self.agent_names)}, got {player}.")
+        return int(player)
 
     def get_rgb_image(self) -> torch.Tensor:
         """Returns the world's picture, like `render()`."""

@@ -75,6 +75,20 @@ class _Shaping(Transform):
         """Players are the last dimension. `values` are the parameters."""
         raise NotImplementedError
 
+    def fit(self, sizes: Mapping[str, int]) -> None:
+        """Works out each player's parameters, for groups of these sizes."""
+        if sum(sizes.values()) < 2:
+            raise ValueError(
+                f"{type(self).__name__} needs two or more players, with rewards under "
+                f'(group, "reward"). This env has {sum(sizes.values())}.'
+            )
+        self._values = [parameter.for_players(sizes) for parameter in self._per_player]
+
+    def pay(self, own: torch.Tensor, earlier: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the shaped rewards and the smoothed ones. Players are the last dimension."""
+        smoothed = own if self._decay is None else self._decay * earlier + own
+        return self._shape(own, smoothed, *(values.to(own) for values in self._values)), smoothed
+
     @property
     def _added(self) -> tuple[str, ...]:
         return (RAW_REWARD,) if self._decay is None else (RAW_REWARD, SMOOTHED_REWARD)
@@ -90,13 +104,7 @@ class _Shaping(Transform):
             for key, spec in rewards.items(True, True)
             if key[1:] == ("reward",) and spec.shape[rewards.ndim + 1 :] == (1,)
         }
-        sizes = {group: spec.shape[-2] for group, spec in self._specs.items()}
-        if sum(sizes.values()) < 2:
-            raise ValueError(
-                f"{type(self).__name__} needs two or more players, with rewards under "
-                f'(group, "reward"). This env has {sum(sizes.values())}.'
-            )
-        self._values = [parameter.for_players(sizes) for parameter in self._per_player]
+        self.fit({group: spec.shape[-2] for group, spec in self._specs.items()})
         for group, spec in self._specs.items():
             if self._decay is not None and (group, SMOOTHED_REWARD) in observations.keys(True):
                 raise ValueError(
@@ -121,16 +129,16 @@ class _Shaping(Transform):
     def _step(self, before: TensorDictBase, after: TensorDictBase) -> TensorDictBase:
         specs = self._group_specs()
         paid = [after.get((group, "reward")) for group in specs]
-        own = smoothed = torch.cat(paid, -2)[..., 0]
+        own, earlier = torch.cat(paid, -2)[..., 0], None
         if self._decay is not None:
-            earlier = [before.get((group, SMOOTHED_REWARD), None) for group in specs]
-            if any(each is None for each in earlier):
+            by_group = [before.get((group, SMOOTHED_REWARD), None) for group in specs]
+            if any(each is None for each in by_group):
                 raise KeyError(
                     f"{type(self).__name__} needs (group, {SMOOTHED_REWARD!r}) in the input of a "
                     "step. Step from what reset() or step_mdp() returned."
                 )
-            smoothed = self._decay * torch.cat(earlier, -2)[..., 0] + own
-        shaped = self._shape(own, smoothed, *(values.to(own) for values in self._values))
+            earlier = torch.cat(by_group, -2)[..., 0]
+        shaped, smoothed = self.pay(own, earlier)
         start = 0
         for group, reward in zip(specs, paid, strict=True):
             players = slice(start, start := start + reward.shape[-2])
@@ -146,6 +154,15 @@ class _Shaping(Transform):
             f"{type(self).__name__} shapes rewards as they come. Append it to the env, not to a "
             "replay buffer."
         )
+
+
+def checked_shaping(given: Any) -> _Shaping:
+    if not isinstance(given, _Shaping):
+        raise TypeError(
+            "shaping must be an InequityAversion(), a SocialValueOrientation() or a "
+            f"SharedReward(), got {given!r}."
+        )
+    return given
 
 
 def _decay(gamma: float, lmbda: float) -> float:

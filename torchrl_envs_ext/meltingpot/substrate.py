@@ -18,7 +18,7 @@ from torchrl_envs_ext.meltingpot.keys import (
     ObservationOptions,
 )
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
-from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Simulator
+from torchrl_envs_ext.protocol import RESEEDS, Arrays, Ending, Episode, Simulator
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 
@@ -62,6 +62,9 @@ class Substrate(Simulator):
         """Plays one frame, and returns its rewards and its ending."""
 
     @abc.abstractmethod
+    def _reseed(self, seed: int) -> None: ...
+
+    @abc.abstractmethod
     def _write(self, out: Arrays) -> None:
         """Fills every observation but the counts of events."""
 
@@ -80,12 +83,14 @@ class Substrate(Simulator):
 
     def reset(self, episode: Episode, **options: Any) -> None:
         self._variant = options.get("variant", 0)
-        self._episode, self.frame = episode, 0
+        self._episode, self.frame, self._reseeds = episode, 0, dict(options.get(RESEEDS, ()))
         self.frame_rewards = self._start(episode)
         if self._counter:
             self._counter.restart(self._frame_events())
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
+        if self.frame in self._reseeds:
+            self._reseed(self._reseeds[self.frame])
         self.frame += 1
         self.frame_rewards, ending = self._advance(actions[ACTION])
         if self._counter:

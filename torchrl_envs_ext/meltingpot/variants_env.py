@@ -12,13 +12,13 @@ import torch
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core import state_format
+from torchrl_envs_ext.core.branching import BranchingEnv
 from torchrl_envs_ext.core.env import one_at_a_time
-from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.variants import VariantWeights
 
 
-class VariantsEnv(ResumableEnv):
+class VariantsEnv(BranchingEnv):
     """A variant is an option of the reset, so a saved state plays it again whatever the weights."""
 
     _blueprint: Blueprint

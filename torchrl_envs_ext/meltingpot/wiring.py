@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.events import declared_events
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
@@ -38,6 +39,8 @@ class Wiring:
     Attributes:
         sources: The engine's names behind each array of values or pixels.
         tiled: The pictures behind each array of tiles.
+        shrunk: The pictures behind the array of downsampled views, if there is one.
+        extras: The players shown in each array of extra observations.
         counted: The key under which each event's player field is counted.
     """
 
@@ -48,6 +51,7 @@ class Wiring:
         options: ObservationOptions,
         specs: Specs,
         controls: Sequence[Control],
+        sprite_size: Callable[[], int],
     ) -> None:
         self.players = players = 1 + max(control.player for control in controls)
         if players != len(blueprint.roles):
@@ -63,6 +67,12 @@ class Wiring:
         fields: dict[Key, Field] = {COLLECTIVE_REWARD: Field((len(shown),), np.float64)}
         self.sources: dict[Key, tuple[str, ...]] = {}
         self.tiled: dict[Key, tuple[str, ...]] = {}
+        self.shrunk: dict[Key, tuple[str, ...]] = {}
+        self.extras: dict[Key, list[int]] = {(PLAYERS, name): [*shown] for name in options.extras}
+        for key in self.extras:
+            offered.pop(key, None)  # The config may list stock's own, which is the same.
+            shape, dtype = extras.form(key[1], players)
+            fields[key] = Field((len(shown), *shape), dtype)
         for key, names in offered.items():
             if options.only is not None and (key[0] == WORLD or key[1] not in options.only):
                 continue
@@ -73,9 +83,15 @@ class Wiring:
                 shape = options.atlas.tiles_shape(shape)
                 key, dtype = (key[0], "TILES"), options.atlas.dtype
                 self.tiled[key] = names
+            elif key == (PLAYERS, "RGB") and options.downsample > 1:
+                extras.check_factor(options.downsample, sprite_size())
+                shape = (shape[0] // options.downsample, shape[1] // options.downsample, 3)
+                self.shrunk[key] = names
             else:
                 self.sources[key] = names
             fields[key] = Field(shape if key[0] == WORLD else (len(shown), *shape), dtype)
+        if options.downsample > 1 and not self.shrunk:
+            raise ValueError('The players observe no "RGB", so there is nothing to downsample.')
         if blueprint.variant_index is not None:
             fields[VARIANT] = Field((), np.int64)
         self.counted = declared_events(settings) if options.events else {}

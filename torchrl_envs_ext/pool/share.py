@@ -77,10 +77,10 @@ class Share:
     def replay(self, rows: np.ndarray, episodes: Episodes, histories: Sequence[History]) -> Outcome:
         """Resets the rows, then plays their actions."""
         failures: Failures = {}
-        waiting = rows.copy()
+        waiting, texts = rows.copy(), np.array([repr(options) for options, _ in histories])
         while waiting.any():
             options = histories[int(waiting.argmax())][0]
-            alike = waiting & [repr(other) == repr(options) for other, _ in histories]
+            alike = waiting & (texts == repr(options))
             failures |= self.reset(alike, episodes, options).failures
             waiting &= ~alike
         lengths = np.array([min(map(len, log.values()), default=0) for _, log in histories])
@@ -100,6 +100,16 @@ class Share:
             seen = due & (lengths == step + 1) if self.simulator.redraws else due
             failures = self._observed(seen, failures).failures
         return Outcome(failures)
+
+    def copy_out(self, rows: np.ndarray) -> Outcome:
+        numbers = np.flatnonzero(rows).tolist()
+        return Outcome(results=dict(zip(numbers, self.simulator.copy_out(rows), strict=True)))
+
+    def copy_in(self, rows: np.ndarray, episodes: Episodes, *parts: np.ndarray) -> Outcome:
+        options, copies, frames, endings = parts
+        np.copyto(self._arrays.frames, frames, where=rows)
+        np.copyto(self._arrays.endings, endings, where=rows)
+        return self._observed(rows, self.simulator.copy_in(rows, episodes, options, copies, frames))
 
     def call(self, rows: np.ndarray, name: str, args: Sequence[Any]) -> Outcome:
         results: dict[int, Any] = {}

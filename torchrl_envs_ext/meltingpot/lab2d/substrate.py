@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
 from torchrl_envs_ext.meltingpot.events import Counted, Event
 from torchrl_envs_ext.meltingpot.keys import COLLECTIVE_REWARD, WORLD, ObservationOptions
@@ -37,7 +38,9 @@ class _LuaWiring(Wiring):
 
     def __init__(self, world: World, blueprint: Blueprint, options: ObservationOptions) -> None:
         self.specs, controls = world.specs(blueprint.observation_names()), world.controls()
-        super().__init__(blueprint, world.settings, options, self.specs, controls)
+        super().__init__(
+            blueprint, world.settings, options, self.specs, controls, world.sprite_size
+        )
         self.whole: dict[Key, str] = {}
         for key, names in self.sources.items():
             column = f"EXT.ALL.{key[1]}"
@@ -71,6 +74,7 @@ class LuaSubstrate(Substrate):
     ) -> None:
         super().__init__(blueprint, options)
         self._may_prefetch = prefetch
+        self._named: Atlas | None = None
         self._spare: World | None = None
         self._prefetch: Prefetch | None = None
         self._tilers: dict[StackCanonicalizer, Tiler] = {}
@@ -136,6 +140,12 @@ class LuaSubstrate(Substrate):
                 else:
                     for index, name in enumerate(names):
                         out[key][index] = read(name)
+            for key, names in wiring.shrunk.items():
+                out[key][...] = [extras.shrunk(read(n), self._options.downsample) for n in names]
+            if wiring.extras:
+                values = self.world.extra_observations(self.players)
+                for key, shown in wiring.extras.items():
+                    out[key][...] = values[key[1]][shown]
             if self._options.atlas:
                 tiler = self._fresh_tiler(_canonicalizer(self._options.atlas))
                 for key, names in wiring.tiled.items():
@@ -149,6 +159,17 @@ class LuaSubstrate(Substrate):
             self._tilers[canonicalizer] = Tiler(self.world, canonicalizer)
         self._tilers[canonicalizer].refresh()
         return self._tilers[canonicalizer]
+
+    def _reseed(self, seed: int) -> None:
+        self.world.lab.write_property("seed", str(seed))
+
+    def view_tiles(self, player: int, atlas: Atlas) -> tuple[np.ndarray, tuple[int, int]]:
+        """Returns a player's view in the atlas's ids, and the player's own row and column."""
+        self._named = self._named or atlas  # A worker is sent a new copy in each call.
+        view = self.world.player_view(player)
+        reach = max(view.left, view.right, view.forward, view.backward)
+        eye = (reach, reach) if view.centered else (view.forward, view.left)
+        return self.tiles((f"{player + 1}.RGB",), self._named)[0], eye
 
     def _frame_events(self) -> list[Event]:
         return self.world.lab.events()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import logging
 import re
 import threading
@@ -12,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.errors import LuaError
-from torchrl_envs_ext.meltingpot.lab2d.scene import Sprites
+from torchrl_envs_ext.meltingpot.lab2d.scene import Sprites, View, Views
 from torchrl_envs_ext.meltingpot.sprites import SpriteList
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Settings
@@ -108,6 +110,30 @@ class World:
         if messages:
             self._log()
         return bool(status == self._running)
+
+    @functools.cached_property
+    def views(self) -> Views:
+        return Views(self.read("EXT.VIEWS"))
+
+    def player_view(self, player: int) -> View:
+        """Raises if the level draws it in its own way."""
+        view = self.views.by_name.get(f"{player + 1}.RGB")
+        if view is None or not view.follows:
+            raise ValueError(
+                f"The level draws the view of player {player} in its own way, so nothing tells "
+                "where that player is. Leave out extra_observations, and do not call describe()."
+            )
+        return view
+
+    def extra_observations(self, players: int) -> dict[str, np.ndarray]:
+        views, own = self.views, map(self.player_view, range(players))
+        sights = np.array([(view.left, view.right, view.forward, view.backward) for view in own])
+        rows = [list(views.by_name).index(f"{player + 1}.RGB") for player in range(players)]
+        wraps = (views.width, views.height) if views.torus else None
+        return extras.from_places(self.read("EXT.PLACES")[rows], sights, wraps)
+
+    def sprite_size(self) -> int:
+        return Sprites(self.read("EXT.SPRITES"), self.read("EXT.PIXELS").tobytes()).size[0]
 
     def check(self) -> None:
         """Raises if an observation failed since the world was built."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -24,6 +25,7 @@ from torchrl_envs_ext.meltingpot.variants import check_alike
 from torchrl_envs_ext.meltingpot.wiring import Control, Wiring
 from torchrl_envs_ext.pool.share import without
 from torchrl_envs_ext.protocol import (
+    RESEEDS,
     BatchSimulator,
     Episodes,
     Failures,
@@ -32,6 +34,7 @@ from torchrl_envs_ext.protocol import (
     RowConfig,
     StepArrays,
 )
+from torchrl_envs_ext.tiles.atlas import Atlas
 
 _NO_COUNTER = -1
 _MOST_FRAMES = 2**62
@@ -49,7 +52,9 @@ class NativeBatch(BatchSimulator):
 
     def __init__(self, blueprint: Blueprint, options: ObservationOptions, threads: int = 1) -> None:
         self._blueprint, self._options, self._threads = blueprint, options, threads
-        self._games_by_row: dict[tuple[int, int], tuple[int, _engine.Game]] = {}
+        self._reseeds: dict[int, dict[int, int]] = {}
+        """The seeds that a replayed row has yet to take, by frame."""
+        self._named: _engine.Atlas | None = None
 
     def start(self, first: Episodes, config: RowConfig) -> None:
         blueprint, atlas, size = self._blueprint, self._options.atlas, len(first)
@@ -58,7 +63,13 @@ class NativeBatch(BatchSimulator):
             settings = variant.settings(first[0].stream)
             self._games.append(game := compile_game(settings))
             controls = [Control(*control) for control in game.controls()]
-            wirings.append(Wiring(variant, settings, self._options, game.observations(), controls))
+            side = functools.partial(getattr, game, "sprite_size")
+            specs = game.observations()
+            wirings.append(Wiring(variant, settings, self._options, specs, controls, side))
+        # Python takes long to build a game, so a row keeps its own and a snapshot's.
+        self._game_of_stream = functools.lru_cache(2 * size * len(self._games))(
+            lambda variant, stream: compile_game(blueprint.games[variant].settings(stream))
+        )
         check_alike([each.layout for each in wirings])
         self.specs, self.cell_size = self._games[0].observations(), self._games[0].sprite_size
         self.wiring = wiring = wirings[0]
@@ -68,6 +79,11 @@ class NativeBatch(BatchSimulator):
         self.celled = [key for key in wiring.sources if key[1] == "RGB"]
         outputs = {key: self._output(key, names, None) for key, names in wiring.sources.items()}
         outputs |= {key: self._output(key, names, ids) for key, names in wiring.tiled.items()}
+        for key, names in wiring.shrunk.items():
+            smaller = _engine.Thumbnail(self.cell_size, self._options.downsample)
+            outputs[key] = self._output(key, names, smaller)
+        for key, shown in wiring.extras.items():
+            outputs[key] = self._output(key, [f"{p + 1}.EXT.{key[1]}" for p in shown], None)
         outputs |= {key: ((), None, counter, 0) for counter, key in enumerate(counters)}
         for key in self.celled:
             names, _, _, pixel_bytes = outputs[key]
@@ -103,51 +119,75 @@ class NativeBatch(BatchSimulator):
     def layout(self) -> Layout:
         return self.wiring.layout
 
-    def _assign(self, rows: np.ndarray, streams: np.ndarray, variant: int) -> Failures:
-        """Gives rows the games of their new streams. Most substrates have one game for all."""
+    def _assign(self, rows: np.ndarray, episodes: Episodes, variants: Any) -> Failures:
+        """Gives rows the games of their next episodes. Most substrates have one game for all."""
         failures: Failures = {}
-        blueprint, game = self._blueprint.games[variant], self._games[variant]
-        numbers = np.flatnonzero(rows).tolist()
-        for alike in [[n] for n in numbers] if blueprint.depends_on_seed else [numbers]:
-            try:
-                if blueprint.depends_on_seed:
-                    game = self._game_of_stream(alike[0], variant, streams[alike[0]])
-                self.worlds.assign(game, alike, list(map(str, streams[alike])))
-                self._assigned[alike], self._variants[alike] = streams[alike], variant
-            except Exception as error:
-                failures |= dict.fromkeys(alike, error)
+        streams, variants = episodes.streams, np.broadcast_to(variants, rows.shape)
+        self._playing.copy_from(episodes, rows)
+        if self._reseeds:
+            self._reseeds = {row: seeds for row, seeds in self._reseeds.items() if not rows[row]}
+        changed = rows & ((streams != self._assigned) | (self._variants != variants))
+        for variant in set(variants[changed].tolist()):
+            blueprint, game = self._blueprint.games[variant], self._games[variant]
+            numbers = np.flatnonzero(changed & (variants == variant)).tolist()
+            for alike in [[n] for n in numbers] if blueprint.depends_on_seed else [numbers]:
+                try:
+                    if blueprint.depends_on_seed:
+                        game = self._game_of_stream(variant, streams[alike[0]])
+                    self.worlds.assign(game, alike, list(map(str, streams[alike])))
+                    self._assigned[alike], self._variants[alike] = streams[alike], variant
+                except Exception as error:
+                    failures |= dict.fromkeys(alike, error)
         return failures
 
-    def _game_of_stream(self, row: int, variant: int, stream: int) -> _engine.Game:
-        """A row keeps the games that it has played, since Python takes long to build one."""
-        kept = self._games_by_row.get((row, variant))
-        if kept is None or kept[0] != stream:
-            game = compile_game(self._blueprint.games[variant].settings(stream))
-            kept = self._games_by_row[row, variant] = stream, game
-        return kept[1]
-
     def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
-        failures: Failures = {}
         variant = options.get("variant", 0)
-        changed = (episodes.streams != self._assigned) | (self._variants != variant)
-        if np.count_nonzero(changed := rows & changed):
-            failures = self._assign(changed, episodes.streams, variant)
-            rows = without(rows, failures)
-        self._playing.copy_from(episodes, rows)
+        failures = self._assign(rows, episodes, variant)
+        rows = without(rows, failures)
         for row, by_rules, message in self.worlds.reset(rows, episodes.indices, ()):
             explain = self._blueprint.games[variant].explain
             failures[row] = explain(LuaError(message)) if by_rules else RuntimeError(message)
+        for row in np.flatnonzero(without(rows, failures)).tolist() if RESEEDS in options else ():
+            self._reseeds[row] = dict(options[RESEEDS])
+            self._reseed(row, 0)
         return failures
 
+    def _reseed(self, row: int, frame: int) -> None:
+        if (seed := self._reseeds[row].pop(frame, None)) is not None:
+            self.worlds.reseed(row, seed)
+        if not self._reseeds[row]:
+            del self._reseeds[row]
+
     def step(self, rows: np.ndarray, arrays: StepArrays) -> Failures:
-        actions, rewards, self._frames = (
-            arrays.actions[ACTION],
-            arrays.rewards[REWARD],
-            arrays.frames,
+        actions, rewards = arrays.actions[ACTION], arrays.rewards[REWARD]
+        self._frames = frames = arrays.frames
+        failures = self._errors(
+            self.worlds.step(rows, actions, rewards, frames, arrays.endings, ())
         )
-        return self._errors(
-            self.worlds.step(rows, actions, rewards, self._frames, arrays.endings, ())
-        )
+        for row in [*self._reseeds]:
+            if rows[row] and row not in failures:
+                self._reseed(row, int(frames[row]))
+        return failures
+
+    def copy_out(self, rows: np.ndarray) -> list[bytes]:
+        return self.worlds.copy_out(np.flatnonzero(rows).tolist())
+
+    def copy_in(
+        self,
+        rows: np.ndarray,
+        episodes: Episodes,
+        options: np.ndarray,
+        copies: np.ndarray,
+        frames: np.ndarray,
+    ) -> Failures:
+        variants = [each.get("variant", 0) for each in options] if self._blueprint.variants else 0
+        failures = self._assign(rows, episodes, variants)
+        failures |= self._errors(self.worlds.copy_in(without(rows, failures), copies.tolist()))
+        for row in np.flatnonzero(without(rows, failures)).tolist():
+            reseeds = options[row].get(RESEEDS)
+            if reseeds and reseeds[-1][0] == frames[row]:  # The earlier ones are in the copy.
+                self.worlds.reseed(row, reseeds[-1][1])
+        return failures
 
     def _errors(self, failed: Sequence[tuple[int, bool, str]]) -> Failures:
         failures: Failures = {}
@@ -192,6 +232,13 @@ class NativeBatch(BatchSimulator):
     def events(self, row: int) -> list[Event]:
         return self.worlds.events(row)
 
+    def view_tiles(self, row: int, player: int, atlas: Atlas) -> tuple[np.ndarray, tuple[int, int]]:
+        """Returns a player's view in the atlas's ids, and the player's own row and column."""
+        self._named = self._named or _engine.Atlas(atlas.sprites, atlas.depth, False)
+        name = f"{player + 1}.RGB"
+        tiles = self.worlds.read([row], [name], self._named)[0].view(atlas.dtype)
+        return tiles, self._games[self._variants[row]].eye(name)
+
     def close(self) -> None:
-        for name in ("worlds", "_frames", "_games_by_row"):
+        for name in ("worlds", "_frames", "_game_of_stream"):
             vars(self).pop(name, None)

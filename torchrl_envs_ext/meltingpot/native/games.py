@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +17,12 @@ from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint, Settings
 @functools.lru_cache(maxsize=32)
 def _compile(level: str, text: str) -> _engine.Game:
     return _engine.compile(level, text)
+
+
+@functools.cache
+def build_id() -> str:
+    """Differs between two builds of the engine, which may lay out their worlds differently."""
+    return hashlib.sha256(Path(_engine.__file__).read_bytes()).hexdigest()
 
 
 def _checked_game(settings: Settings) -> _engine.Game:

@@ -109,6 +109,9 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             Scenarios, self.engine, self._blueprint, options, [self._background], prefetch, threads
         )
 
+    def _copy_format(self) -> None:
+        return None  # The bots remember things too, so their episodes are played again.
+
     def _take_census(self) -> Atlas:
         return scenario_atlas(self._blueprint, self.engine)
 

@@ -27,6 +27,7 @@ from torchrl_envs_ext.protocol import (
     RowConfig,
     StepArrays,
 )
+from torchrl_envs_ext.tiles.atlas import Atlas
 
 
 class Scenarios(BatchSimulator):
@@ -148,6 +149,9 @@ class Scenarios(BatchSimulator):
 
     def picture(self, row: int, player: int | None = None) -> np.ndarray:
         return self._games.call(row, "picture", None if player is None else self._shown[player])
+
+    def view_tiles(self, row: int, player: int, atlas: Atlas) -> Any:
+        return self._games.call(row, "view_tiles", self._shown[player], atlas)
 
     def events(self, row: int) -> list[Event]:
         if self._counters:

@@ -7,6 +7,8 @@ package.path = here .. '/?.lua;' .. package.path:gsub('^%./%?%.lua;', '')
 
 require 'ext.jit_fuse'
 pairs = require 'ext.ordered_pairs'
+local properties = require 'system.properties'
+local random = require 'system.random'
 local columns = require 'ext.columns'
 local guard = require 'ext.guard'
 local messages = require 'ext.messages'
@@ -61,6 +63,12 @@ function api:start(episode, seed)
     level:start(episode, seed)
     guard.check()
   end)
+end
+
+function api:writeProperty(key, value)
+  if key ~= 'seed' then return properties.NOT_FOUND end
+  random:seed(value)
+  return properties.SUCCESS
 end
 
 -- The engine's reward is unused in Melting Pot, so it counts waiting messages.

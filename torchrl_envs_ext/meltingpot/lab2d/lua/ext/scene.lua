@@ -144,6 +144,15 @@ local function pose()
   return (y * gridWidth + x) * 4 + COMPASS[transform.orientation]
 end
 
+-- Where the piece is or last was, and whether it is on a layer.
+local function place()
+  local piece = seenRequest.piece
+  if not piece then return {0, 0, 0, 0} end
+  local transform, layer = grid:transform(piece), grid:layer(piece)
+  local onLayer = layer and layer ~= '' and 1 or 0
+  return {transform.pos[1], transform.pos[2], COMPASS[transform.orientation], onLayer}
+end
+
 local function layers()
   if not wholeGrid then
     local view = world:createView{layout = gridConfig.layout}
@@ -170,7 +179,9 @@ local function observations(levelSpecs)
     codes[#codes + 1] = #written
     return tensor.Int64Tensor(codes)
   end
+  local function places() return tensor.Int32Tensor(dryRun(pictures, place)) end
   return {
+      {name = 'EXT.PLACES', type = 'Int32s', shape = {0, 4}, read = places},
       {name = 'EXT.SPRITES', type = 'String', read = describeSprites},
       {name = 'EXT.PIXELS', type = 'Bytes', shape = {0}, read = spritePixels},
       {name = 'EXT.VIEWS', type = 'String', read = describeViews},
