@@ -15,8 +15,8 @@ CASES = {
     "64 envs, pixels": ({"num_envs": 64}, 4),
     "256 envs, tiles": ({"num_envs": 256, "observations": "tiles"}, 4),
 }
-# They differ in nothing that costs, so all that is measured is having several.
-VARIANTS = [{"component_overrides": {"Avatar": {"speed": speed}}} for speed in (1, 1.0, 1.5)]
+# They are alike, so all that is measured is having several.
+VARIANTS = [{}, {}, {}]
 ROUNDS = 25
 
 

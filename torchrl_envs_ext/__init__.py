@@ -41,8 +41,13 @@ if TYPE_CHECKING:
     from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES as DRIVING_OUTCOMES
     from torchrl_envs_ext.evaluation.checkpoint import load_policy as load_policy
     from torchrl_envs_ext.evaluation.checkpoint import save_policy as save_policy
+    from torchrl_envs_ext.evaluation.dilemmas import Schelling as Schelling
+    from torchrl_envs_ext.evaluation.dilemmas import schelling as schelling
     from torchrl_envs_ext.evaluation.network import PlayerNetwork as PlayerNetwork
+    from torchrl_envs_ext.evaluation.pairings import CrossPlay as CrossPlay
+    from torchrl_envs_ext.evaluation.pairings import cross_play as cross_play
     from torchrl_envs_ext.evaluation.policy import PlayerPolicy as PlayerPolicy
+    from torchrl_envs_ext.evaluation.population import PlayerPopulation as PlayerPopulation
     from torchrl_envs_ext.evaluation.results import Evaluation as Evaluation
     from torchrl_envs_ext.evaluation.run import evaluate as evaluate
     from torchrl_envs_ext.meltingpot.env import MeltingpotEnv as MeltingpotEnv
@@ -60,6 +65,8 @@ if TYPE_CHECKING:
     from torchrl_envs_ext.tiles.renderer import TileRenderer as TileRenderer
     from torchrl_envs_ext.tiles.transforms import RenderTiles as RenderTiles
     from torchrl_envs_ext.tiles.transforms import ToImage as ToImage
+    from torchrl_envs_ext.training.run import TrainingRun as TrainingRun
+    from torchrl_envs_ext.training.run import train as train
     from torchrl_envs_ext.video import write_video as write_video
 
 __version__ = "0.1.0"
@@ -74,6 +81,7 @@ _HOMES = {
     "CrafterEnv": "crafter.env",
     "CrafterRecorder": "crafter.recorder",
     "CrafterWrapper": "crafter.env",
+    "CrossPlay": "evaluation.pairings",
     "DMEnv": "dm_env.env",
     "DMEnvWrapper": "dm_env.env",
     "DRIVING_OUTCOMES": "driving.outcomes",
@@ -89,18 +97,22 @@ _HOMES = {
     "MetaDriveWrapper": "driving.metadrive.env",
     "PlayerNetwork": "evaluation.network",
     "PlayerPolicy": "evaluation.policy",
+    "PlayerPopulation": "evaluation.population",
     "RenderTiles": "tiles.transforms",
+    "Schelling": "evaluation.dilemmas",
     "SharedReward": "meltingpot.shaping",
     "SocialMeasures": "meltingpot.measures",
     "SocialValueOrientation": "meltingpot.shaping",
     "TileEncoder": "tiles.encoder",
     "TileRenderer": "tiles.renderer",
     "ToImage": "tiles.transforms",
+    "TrainingRun": "training.run",
     "VideoLogger": "adapters.video_logger",
     "WorkerError": "pool.errors",
     "benchmarl_task": "adapters.factories",
     "collector_state_dict": "core.collector_state",
     "crafter_score": "crafter.recorder",
+    "cross_play": "evaluation.pairings",
     "dm_env_substrate": "adapters.factories",
     "evaluate": "evaluation.run",
     "gymnasium_env": "adapters.factories",
@@ -110,8 +122,10 @@ _HOMES = {
     "pettingzoo_env": "adapters.factories",
     "save_policy": "evaluation.checkpoint",
     "sb3_vec_env": "adapters.factories",
+    "schelling": "evaluation.dilemmas",
     "social_measures": "meltingpot.measures",
     "to_torchrl_spec": "dm_env.specs",
+    "train": "training.run",
     "write_video": "video",
 }
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -48,6 +49,18 @@ def one_of(what: str, value: object, valid: Iterable[str]) -> str:
         more = f", and {len(names) - 50} more" if len(names) > 50 else ""
         message += f" Valid: {', '.join(names[:50])}{more}."
     raise ValueError(message)
+
+
+def device(given: Any) -> Any:
+    """Returns the `torch.device`, if tensors can be made there and read."""
+    import torch
+
+    try:
+        (probe := torch.zeros(1, device=given)).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:  # By the backend that is missing.
+        reason = str(error).splitlines()[0].split(". ")[0]
+        raise ValueError(f"Cannot use the device {given!r}: {reason}") from error
+    return probe.device
 
 
 def install_command(extra: str = "") -> str:

@@ -19,5 +19,6 @@ namespace nb = nanobind;
 
 const char* dtype_name(Dtype dtype);
 void add_games(nb::module_& module);
+void add_learning(nb::module_& module);
 
 }  // namespace engine::bindings

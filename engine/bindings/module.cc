@@ -265,6 +265,7 @@ NB_MODULE(_engine, module) {  // NOLINT
   using namespace nb::literals;
   nb::set_leak_warnings(false);  // An env that is alive at exit is no leak.
   add_games(module);
+  add_learning(module);
   module.def("vector_instructions", vector_instructions);
   // An array that needed converting would be a copy, and what is written to it would be lost.
   nb::class_<PythonBatch>(module, "Batch")

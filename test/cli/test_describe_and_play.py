@@ -7,7 +7,13 @@ import pygame
 import pytest
 import torch
 
-from torchrl_envs_ext import MeltingpotEnv, PlayerPolicy, save_policy
+from torchrl_envs_ext import (
+    MeltingpotEnv,
+    PlayerNetwork,
+    PlayerPolicy,
+    PlayerPopulation,
+    save_policy,
+)
 from torchrl_envs_ext.cli._console import key_bindings
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
@@ -105,6 +111,30 @@ def test_checkpoints_move_the_others_until_the_episode_ends(run, typing, tmp_pat
     assert "the whole episode" in run("replay", tmp_path / "game.pt")[0]
     assert "rgb cannot play this game" in run("play", "coins", "--others", paths[1], status=2)[1]
     assert "would overwrite" in run(*PLAY, "--others", *paths, "--record", paths[0], status=2)[1]
+
+
+def test_others_may_remember_see_little_or_be_a_population(run, typing, tmp_path, monkeypatch):
+    env, memories = MeltingpotEnv(HARVEST, downsample=8, **GAME), []
+    members = {name: PlayerPolicy(env, memory=True) for name in "ab"}
+    for action, member in enumerate(members.values(), 5):
+        member.network.head[-1].bias.data[action] = 50
+    save_policy(tmp_path / "both.pt", PlayerPopulation(members, env.roles))
+    real = PlayerNetwork._remember
+    monkeypatch.setattr(
+        PlayerNetwork, "_remember", lambda *given: memories.append(given[2].any()) or real(*given)
+    )
+    typing("", "+tab", "")
+    run(
+        *PLAY,
+        "-o",
+        "max_steps=2",
+        "--others",
+        tmp_path / "both.pt",
+        "--record",
+        tmp_path / "game.pt",
+    )
+    assert recorded_actions(tmp_path / "game.pt") == [[0, 6], [5, 0]]
+    assert memories == [False] * 4 + [True] * 2
 
 
 @pytest.mark.parametrize(

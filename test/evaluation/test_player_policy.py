@@ -103,7 +103,7 @@ def test_opens_version_1():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
         ({"architecture": "Other"}, "architecture 'Other'"),
         ({"format": None}, "not written by save_policy"),
         ({"weights": {}}, "damaged"),

@@ -82,7 +82,7 @@ class Match:
         """Returns what `snapshot` was given to keep."""
         self._data = self.rewards.restore(snapshot, None, reseed)
         self._data["is_init"] = torch.tensor([self.env.num_cycles == 0])
-        kept = snapshot.columns.get("kept", [{}])[0]
+        kept: dict[str, Any] = snapshot.columns.get("kept", [{}])[0]
         if "memory" in kept:
             self._data = kept["memory"].clone().update(self._data)
         return kept

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from torchrl_envs_ext import _checks
+
 _VIDEO_DEFAULTS = {"fps": 10, "scale": 1, "player": None}
 
 
@@ -23,7 +25,7 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return integer
 
 
-def _option(text: str) -> tuple[str, Any]:
+def key_and_value(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not (equals and key.isidentifier()):
         raise argparse.ArgumentTypeError(f"write KEY=VALUE, such as frame_skip=2; got {text!r}")
@@ -46,14 +48,39 @@ def add_env_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="an environment from `torchrl-envs list`")
     parser.add_argument("--device", help="where the tensors go, such as cuda:0")
     add_engine_argument(parser)
+    _add_options(parser, "an argument of the env's class, such as frame_skip=2")
+
+
+def add_game_arguments(parser: Any) -> None:
+    """Adds --map and --option."""
+    parser.add_argument("--map", type=Path, metavar="FILE", help="a typed map, in UTF-8")
+    _add_options(parser, "a change to the game, such as num_players=4")
+
+
+def game_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns what --map and --option gave."""
+    pairs = list(args.option)
+    if args.map is not None:
+        try:
+            pairs.append(("ascii_map", args.map.read_text("utf-8-sig")))
+        except UnicodeError as error:
+            raise ValueError(f"{args.map} is not text in UTF-8. Save it so. ({error})") from error
+    options = dict(pairs)
+    for key, value in pairs:
+        if value != options[key]:
+            raise ValueError(f"{key} is given twice. Leave one out.")
+    return options
+
+
+def _add_options(parser: Any, meaning: str) -> None:
     parser.add_argument(
         "-o",
         "--option",
-        type=_option,
+        type=key_and_value,
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="an argument of the env's class, such as frame_skip=2; may be repeated",
+        help=f"{meaning}; may be repeated",
     )
 
 
@@ -108,15 +135,5 @@ def env_options(args: argparse.Namespace) -> dict[str, Any]:
         if value != options[key]:
             _ignored(f"-o {key}={value}", f"since {key} is also given as {options[key]}")
     if "device" in options:
-        _check_device(options["device"])
+        _checks.device(options["device"])
     return options
-
-
-def _check_device(device: str) -> None:
-    import torch
-
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:  # By the backend that is missing.
-        reason = str(error).splitlines()[0].split(". ")[0]
-        raise ValueError(f"Cannot use the device {device!r}: {reason}") from error

@@ -24,7 +24,10 @@ _COMMANDS = {
     "check": "run the conformance suite on an environment",
     "bench": "measure an environment on this machine, beside TorchRL's own wrapper",
     "drive": "run a MetaDrive benchmark suite with the rule-based driver; print its report",
+    "train": "train a Melting Pot game's players with PPO",
     "evaluate": "play checkpoints in Melting Pot's scenarios, and summarise their returns",
+    "cross-play": "play each policy beside each other one, and tabulate their returns",
+    "schelling": "test whether a game is a social dilemma, from cooperators and defectors",
     "doctor": "show what is installed, what is missing, and the command that mends it",
     "fetch": "download Melting Pot's files ahead of time",
 }
@@ -42,7 +45,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=description)
         if name == chosen:
-            module = importlib.import_module(f"{__package__}.{name}")
+            module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
             module.configure(command)
             command.add_argument(
                 "--traceback", action="store_true", help="show an error's whole traceback"

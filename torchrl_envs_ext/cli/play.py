@@ -14,6 +14,7 @@ from typing import Any
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.cli import _arguments, simulators
+from torchrl_envs_ext.meltingpot import extras
 
 _GROUP = "agents"
 _FIXED = ("num_envs", "num_workers", "group_map", "categorical_actions", "observations", "device")
@@ -113,31 +114,37 @@ class _Others:
         self._env, self._step = env, 0
         self._renderer = env.tile_renderer() if self.observations == "tiles" else None
         self._actions = torch.full((len(env.agent_names),), env.action_names.index("NOOP"))
-        for name, policy in zip(self._names, self._policies, strict=True):
+        self._memories: dict[int, Any] = {}
+        for place, name in enumerate(self._names):
             try:
-                if policy and policy.network.config["outputs"] != len(env.action_names):
-                    raise ValueError("It has other actions.")
-                self._choose(policy, first)
+                self._choose(place, first)
             except (KeyError, ValueError) as error:
                 raise ValueError(f"{name} cannot play this game. {error}") from error
 
-    def _choose(self, policy: Any, data: Any) -> Any:
+    def _choose(self, place: int, data: Any) -> Any:
         import torch
 
-        if policy is None:
+        if (policy := self._policies[place]) is None:
             return torch.randint(len(self._env.action_names), self._actions.shape)
-        seen = dict(data[_GROUP, "observation"].items())
+        given = data.select(_GROUP).copy().set("is_init", torch.tensor([self._step == 0]))
+        seen = given[_GROUP, "observation"]
         if self._renderer and policy.tile_renderer is None:
             seen["RGB"] = self._renderer(seen["TILES"])
+        if policy.downsample > 1:
+            views = [extras.shrunk(view.numpy(), policy.downsample) for view in seen["RGB"]]
+            seen["RGB"] = torch.stack(list(map(torch.from_numpy, views))).byte()
         with torch.no_grad():
-            logits = policy.network(*(seen[name] for name in policy.network.observation_names))
-        return torch.distributions.Categorical(logits=logits).sample()
+            played = policy(given.update(self._memories.get(place, {})))
+        if played[_GROUP, "logits"].shape[-1] != len(self._env.action_names):
+            raise ValueError("It has other actions.")
+        self._memories[place] = played.get("next", {})
+        return played[_GROUP, "action"]
 
     def act(self, data: Any) -> Any:
         for place, policy in enumerate(self._policies):
             held = max(policy.frame_skip // self._env.frame_skip, 1) if policy else 1
             if self._step % held == 0:
                 players = slice(place, None, len(self._policies))
-                self._actions[players] = self._choose(policy, data)[players]
+                self._actions[players] = self._choose(place, data)[players]
         self._step += 1
         return self._actions.clone()

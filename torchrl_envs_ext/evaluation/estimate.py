@@ -38,7 +38,7 @@ class LogitEstimator(Estimator):
         if network.tile_renderer is not None:
             by_tile = functools.partial(_encode_tiles, torso)
             self._encode = _Memo(_in_parts(by_tile, _CELLS_AT_ONCE // area))
-        elif observations.cell_size == PATCH:
+        elif observations.cell_size == PATCH and "downsample" not in network.config:
             self.takes_codes, by_code = True, _CodeEncoder(torso, observations.cell_pictures)
             self._encode = _Memo(_in_parts(by_code, _CELLS_AT_ONCE * PATCH**2 // area))
         else:

@@ -34,7 +34,9 @@ class PlayerNetwork(nn.Module):
         channels: The 3x3 convolutions over the grid of cells. By default tiles get
             none, and pixels one of 32 channels.
         cell_features: The features of one cell: a tile's embedding, or the output of
-            an 8x8 convolution of stride 8.
+            an 8x8 convolution of stride 8, divided by the env's `downsample`.
+        memory: Adds an LSTM. A call then also takes its state, `(..., 2, hidden)` or None, and
+            `is_init`, which blanks that; and returns the outputs, that state and the next.
 
     Attributes:
         config: Plain values that describe the architecture.
@@ -53,6 +55,7 @@ class PlayerNetwork(nn.Module):
         hidden: int = 128,
         channels: Sequence[int] | None = None,
         cell_features: int = 16,
+        memory: bool = False,
     ) -> None:
         super().__init__()
         group = chosen_group(env, group)
@@ -81,7 +84,11 @@ class PlayerNetwork(nn.Module):
             "channels": [_checks.integer("Each of channels", c, minimum=1) for c in channels],
             "cell_features": _checks.integer("cell_features", cell_features, minimum=1),
         }
-        if mode == "rgb" and any(side % PATCH for side in picture[:2]):
+        if _checks.flag("memory", memory):
+            config["memory"] = True
+        if (downsample := getattr(getattr(env, "base_env", env), "downsample", 1)) > 1:
+            config["downsample"] = downsample
+        if mode == "rgb" and any(side % _patch(config) for side in picture[:2]):
             config["padded"] = True  # Without it, as in release 0.1.0, the remainder is cut off.
         self._build(config, env.tile_renderer() if mode == "tiles" else None)
         self.to(env.device)
@@ -101,20 +108,43 @@ class PlayerNetwork(nn.Module):
         hidden, cell, channels = config["hidden"], config["cell_features"], config["channels"]
         grid = config["picture"][:2]
         self.torso: nn.Module = (
-            _PixelEncoder(grid, hidden, cell, channels, config.get("padded", False))
+            _PixelEncoder(config)
             if renderer is None
             else TileEncoder(renderer, hidden, grid=grid, embedding_dim=cell, channels=channels)
         )
         width = hidden + sum(map(math.prod, config["vectors"].values()))
+        if self.has_memory:  # The head sees the present beside it, which speeds early learning.
+            self.lstm, width = nn.LSTMCell(width, hidden), width + hidden
         last = nn.Linear(hidden, config["outputs"])
         with torch.no_grad():  # So that a new policy is close to uniform.
             last.weight.mul_(0.1)
             last.bias.zero_()
         self.head = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), last)
 
-    def forward(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
+    @property
+    def has_memory(self) -> bool:
+        return self.config.get("memory", False)
+
+    def forward(self, picture: torch.Tensor, *vectors: Any) -> Any:
         self._check_picture(picture.shape[-3:])
-        return self.head(self._with_vectors(self.torso(picture), vectors))
+        if not self.has_memory:
+            return self.head(self._with_vectors(self.torso(picture), vectors))
+        *seen, memory, is_init = vectors
+        if is_init is None or (memory is None and not is_init.all()):
+            raise ValueError(
+                'A network with memory needs "is_init", and its "memory" of the step before. '
+                "Use env.append_transform(policy.memory_transform(env))."
+            )
+        features = self._with_vectors(self.torso(picture), seen)
+        if memory is None:
+            memory = features.new_zeros(*features.shape[:-1], 2, self.lstm.hidden_size)
+        memory = memory.masked_fill(is_init.view(*is_init.shape, 1, 1), 0).view_as(memory)
+        following = self._remember(features, memory)
+        return self.head(torch.cat([features, following[..., 0, :]], -1)), memory, following
+
+    def _remember(self, features: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+        state = memory.reshape(-1, *memory.shape[-2:]).unbind(1)
+        return torch.stack(self.lstm(features.reshape(len(state[0]), -1), state), 1).view_as(memory)
 
     def _check_picture(self, shape: Sequence[int]) -> None:
         if list(shape) != self.config["picture"]:
@@ -133,30 +163,36 @@ class PlayerNetwork(nn.Module):
         return torch.cat(parts, -1)
 
 
+def _patch(config: Mapping[str, Any]) -> int:
+    return max(PATCH // config.get("downsample", 1), 1)
+
+
 class _PixelEncoder(nn.Module):
     _padding = (0, 0, 0, 0)
 
-    def __init__(
-        self, size: Sequence[int], out: int, width: int, channels: Sequence[int], padded: bool
-    ) -> None:
+    def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        if padded:
-            self._padding = (0, -size[1] % PATCH, 0, -size[0] % PATCH)
+        size, width, patch = config["picture"][:2], config["cell_features"], _patch(config)
+        if config.get("padded"):
+            self._padding = (0, -size[1] % patch, 0, -size[0] % patch)
             size = size[0] + self._padding[3], size[1] + self._padding[1]
-        self.layers = nn.Sequential(nn.Conv2d(3, width, PATCH, PATCH), nn.ReLU())
-        for wider in channels:
+        self.layers = nn.Sequential(nn.Conv2d(3, width, patch, patch), nn.ReLU())
+        for wider in config["channels"]:
             self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
             width = wider
-        self.linear = nn.Linear((size[0] // PATCH) * (size[1] // PATCH) * width, out)
+        self.linear = nn.Linear((size[0] // patch) * (size[1] // patch) * width, config["hidden"])
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        features = self.linear(self.cells(pixels)).relu()
+        return features.reshape(*pixels.shape[:-3], self.linear.out_features)
+
+    def cells(self, pixels: torch.Tensor) -> torch.Tensor:
         if pixels.dtype != torch.uint8:
             raise ValueError(f"Expected the env's own uint8 pixels, got {pixels.dtype}.")
         flat = pixels.reshape(-1, *pixels.shape[-3:]).movedim(-1, 1).to(self.linear.weight.dtype)
         if any(self._padding):
             flat = nn.functional.pad(flat, self._padding)
-        features = self.linear(self.layers(flat / 127.5 - 1).flatten(1)).relu()
-        return features.reshape(*pixels.shape[:-3], self.linear.out_features)
+        return self.layers(flat / 127.5 - 1).flatten(1)
 
 
 def chosen_group(env: Any, group: str | None) -> str:

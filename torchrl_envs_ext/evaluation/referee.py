@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
-from torchrl_envs_ext.meltingpot.scenarios.population import Cast, Population
+from torchrl_envs_ext.meltingpot.scenarios.population import Population
 from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import (
@@ -42,9 +42,9 @@ _UNOBSERVED = ObservationOptions(only=(), players=())
 
 @dataclasses.dataclass(frozen=True)
 class Lineup:
-    """A scenario, or a substrate whose players are all focal."""
+    """A game, and the populations that fill all its places."""
 
-    cast: Cast
+    blueprint: Blueprint
     populations: Sequence[Population]
     engine: str
 
@@ -64,7 +64,6 @@ class Referee(Simulator):
 
     def __init__(self, lineups: Mapping[str, Lineup], max_steps: int | None, threads: int) -> None:
         self._lineups, self._max_steps, self._threads = lineups, max_steps, threads
-        self._name: str | None = None
         self._playing: Generator[Results] | None = None
         self._ended: Results = {}
 
@@ -72,12 +71,8 @@ class Referee(Simulator):
         return Layout({}, {}, {})
 
     def reset(self, episode: Episode, **options: Any) -> None:
-        name = options["name"]
-        if name != self._name:
-            cast = self._lineups[name].cast
-            self._blueprint, self._name = Blueprint(cast.substrate, cast.roles), name
         self.close()
-        self._playing = self._play(name, options["seeds"])
+        self._playing = self._play(options["name"], options["seeds"])
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
         """Resets one more of the batch's episodes, or else plays a frame of all."""
@@ -108,7 +103,7 @@ class Referee(Simulator):
         lineup, size = self._lineups[name], len(seeds)
         episodes = Episodes.of(Episode(seed, 0) for seed in seeds)
         games = Scenarios(
-            lineup.engine, self._blueprint, _UNOBSERVED, lineup.populations, threads=self._threads
+            lineup.engine, lineup.blueprint, _UNOBSERVED, lineup.populations, threads=self._threads
         )
         with contextlib.closing(games):
             games.start(episodes, RowConfig(max_frames=self._max_steps))

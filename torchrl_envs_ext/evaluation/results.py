@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext._files import replacing, write_whole
+from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.evaluation.baselines import RETURN
+from torchrl_envs_ext.evaluation.tables import estimate, new_figure, save_figure, write_csv
 
 __all__ = ["Evaluation"]
 
@@ -59,10 +60,10 @@ class Evaluation:
         """Returns each scenario's mean returns, with Student's t interval of the focal one."""
         rows = {}
         for name, own in self.episodes.groupby("scenario", sort=False):
-            rows[name] = {"episodes": len(own), **_estimate(RETURN, own[RETURN], confidence)}
+            rows[name] = {"episodes": len(own), **estimate(RETURN, own[RETURN], confidence)}
             rows[name][_BACKGROUND] = own[_BACKGROUND].mean()
             if self._ranges is not None:
-                rows[name] |= _estimate(_SCORE, own[_SCORE], confidence, "score")
+                rows[name] |= estimate(_SCORE, own[_SCORE], confidence, "score")
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("scenario")
 
     def scores(self, confidence: float = 0.95) -> Any:
@@ -82,7 +83,7 @@ class Evaluation:
             "all": table["scenario"].nunique(),
         }
         rows = {
-            name: {"scenarios": counts[name], **_estimate(_SCORE, values, confidence, "score")}
+            name: {"scenarios": counts[name], **estimate(_SCORE, values, confidence, "score")}
             for name, values in by_seed.items()
         }
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("substrate")
@@ -90,8 +91,7 @@ class Evaluation:
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes `episodes`. Its lists are written as JSON."""
         lists = {column: self.episodes[column].map(json.dumps) for column in _LISTS}
-        with replacing(path) as partial:
-            self.episodes.assign(**lists).to_csv(partial, index=False)
+        write_csv(self.episodes.assign(**lists), path)
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         """Writes the settings, the summary and the episodes, for `from_json`."""
@@ -125,13 +125,11 @@ class Evaluation:
 
     def plot(self, path: str | os.PathLike[str] | None = None, confidence: float = 0.95) -> Any:
         """Returns a Matplotlib figure of the episodes, means and intervals; saves it to `path`."""
-        figures = _checks.require("matplotlib.figure", "evaluate")
         summary = self.summary(confidence)
         panels = {RETURN: ("ci", "Focal per-capita return")}
         if self._ranges is not None:
             panels[_SCORE] = ("score", "Normalised score")
-        size = 3.5 + 4.5 * len(panels), 1.4 + 0.35 * len(summary)
-        figure = figures.Figure(size, layout="constrained")
+        figure = new_figure(3.5 + 4.5 * len(panels), 1.4 + 0.35 * len(summary))
         (axes,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
         places = range(len(summary))
         heights = summary.index.get_indexer(self.episodes["scenario"])
@@ -144,21 +142,7 @@ class Evaluation:
         axes[0].set_yticks(places, summary.index)
         axes[0].set_ylim(len(summary) - 0.5, -0.5)
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-        if path is not None:
-            with replacing(path) as partial:
-                figure.savefig(partial, dpi=150, format=partial.suffix[1:] or "png")
-        return figure
-
-
-def _estimate(name: str, values: Any, confidence: float, prefix: str = "ci") -> dict[str, float]:
-    """Returns a mean and its interval, which is NaN for a single value."""
-    if not (isinstance(confidence, float) and 0 < confidence < 1):
-        raise ValueError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
-    quantile = _checks.require("scipy.special", "evaluate").stdtrit
-    mean, reach = values.mean(), math.nan
-    if len(values) > 1:
-        reach = quantile(len(values) - 1, (1 + confidence) / 2) * values.sem()
-    return {name: mean, f"{prefix}_low": mean - reach, f"{prefix}_high": mean + reach}
+        return save_figure(figure, path)
 
 
 def _records(table: Any) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ import numpy as np
 from torchrl_envs_ext import _checks
 
 NAMES = ("POSITION", "ORIENTATION", "ON_MAP", "VISIBLE_PLAYERS")
+PLACE = NAMES[:3]
 
 
 def checked_names(given: Any) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,6 +41,18 @@ class SocialMeasures:
         See `social_measures` for the forms of the batch and of the result.
         """
         return self._table([episode for episode in self._split(batch) if episode[1]])
+
+    def forget(self, rows: Sequence[int]) -> None:
+        """Drops the unfinished episodes of rows that were reset by hand."""
+        for row in rows if self._pending else ():
+            self._pending[row] = self._pending[row][:0]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the steps of the unfinished episodes."""
+        return {"pending": [steps.clone() for steps in self._pending]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._pending = list(state["pending"])
 
     def _split(self, batch: TensorDictBase) -> Iterator[_Episode]:
         steps = self._steps(batch)

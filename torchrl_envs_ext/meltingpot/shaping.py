@@ -43,6 +43,11 @@ class _Parameter:
             else _numbers(name, given, low, high)
         )
 
+    def plain(self) -> tuple[str, Any]:
+        if isinstance(self._given, Mapping):
+            return self._name, {group: values.tolist() for group, values in self._given.items()}
+        return self._name, self._given.tolist()
+
     def for_players(self, sizes: Mapping[str, int]) -> torch.Tensor:
         """Returns each player's value, group after group."""
         given = self._given
@@ -64,12 +69,22 @@ class _Shaping(Transform):
     What it remembers travels in the TensorDict, so masks, collectors and their states need no help.
 
     Args:
-        decay: If given, `_shape` gets the rewards smoothed with this factor.
+        smoothing: If given, `_shape` gets the rewards smoothed with this gamma and lambda.
     """
 
-    def __init__(self, parameters: Sequence[_Parameter], decay: float | None = None) -> None:
+    def __init__(
+        self, parameters: Sequence[_Parameter], smoothing: tuple[float, float] | None = None
+    ) -> None:
         super().__init__()
-        self._per_player, self._decay = parameters, decay
+        self._per_player, self._smoothing = parameters, smoothing
+        self._decay = None if smoothing is None else _decay(*smoothing)
+
+    def arguments(self) -> dict[str, Any]:
+        """Returns plain values that build this transform again."""
+        given = dict(parameter.plain() for parameter in self._per_player)
+        return given | dict(
+            zip(("gamma", "lmbda"), map(float, self._smoothing or ()), strict=False)
+        )
 
     def _shape(self, own: torch.Tensor, smoothed: torch.Tensor, *values: Any) -> torch.Tensor:
         """Players are the last dimension. `values` are the parameters."""
@@ -190,9 +205,7 @@ class InequityAversion(_Shaping):
         gamma: float = 0.99,
         lmbda: float = 0.975,
     ) -> None:
-        super().__init__(
-            [_Parameter("alpha", alpha), _Parameter("beta", beta)], _decay(gamma, lmbda)
-        )
+        super().__init__([_Parameter("alpha", alpha), _Parameter("beta", beta)], (gamma, lmbda))
 
     def _shape(self, own: torch.Tensor, smoothed: torch.Tensor, *values: Any) -> torch.Tensor:
         alpha, beta = values
@@ -221,7 +234,7 @@ class SocialValueOrientation(_Shaping):
     ) -> None:
         super().__init__(
             [_Parameter("angle", angle, -180, 180), _Parameter("weight", weight)],
-            _decay(gamma, lmbda),
+            (gamma, lmbda),
         )
 
     def _shape(self, own: torch.Tensor, smoothed: torch.Tensor, *values: Any) -> torch.Tensor:

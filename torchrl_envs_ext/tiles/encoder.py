@@ -65,10 +65,14 @@ class TileEncoder(nn.Module):
             raise ValueError(f"grid must be (rows, columns), like tiles.shape[-3:-1]; got {grid}.")
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
+        return self.linear(self.cells(tiles)).relu().reshape(*tiles.shape[:-3], self.out_features)
+
+    def cells(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Returns the linear layer's input: for each view, the features of all its cells."""
         check_tensor(tiles, self.depth, self.tile_dtype)
         if self._sprites is not None:
             check_origin(tiles, self._sprites)
-        *lead, rows, columns, _ = tiles.shape
+        rows, columns = tiles.shape[-3:-1]
         cells = self.linear.in_features // self._width
         if cells and cells != rows * columns:
             raise ValueError(
@@ -77,5 +81,4 @@ class TileEncoder(nn.Module):
             )
         ids = ops.checked_ids(tiles, self.embedding.num_embeddings)
         embedded = self.embedding(ids.reshape(-1, rows, columns, self.depth)).sum(-2)
-        features = self.convolutions(embedded.movedim(-1, 1)).movedim(1, -1).flatten(1)
-        return self.linear(features).relu().reshape(*lead, self.out_features)
+        return self.convolutions(embedded.movedim(-1, 1)).movedim(1, -1).flatten(1)

@@ -186,6 +186,14 @@ class LuaSubstrate(Substrate):
         self.world.check()
         return tiles
 
+    def thumbnails(self, names: Sequence[str], factor: int) -> np.ndarray:
+        extras.check_factor(factor, self.world.sprite_size())
+        return np.array([extras.shrunk(picture, factor) for picture in self.read(names)], np.uint8)
+
+    def places(self) -> np.ndarray:
+        values = self.world.extra_observations(self.players)
+        return np.column_stack([values[name] for name in extras.PLACE])
+
     def close(self) -> None:
         self._spare = self._prefetch = None
         self._tilers = {}

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.substrate import check_sprite_size, warn_of_unknown_sprite
@@ -17,6 +18,9 @@ from torchrl_envs_ext.tiles.atlas import Atlas
 def _substituting(atlas: Atlas, sprite_size: int) -> _engine.Atlas:
     check_sprite_size(atlas, (sprite_size, sprite_size))
     return _engine.Atlas(atlas.sprites, atlas.depth, True)
+
+
+_thumbnail = functools.lru_cache(maxsize=8)(_engine.Thumbnail)
 
 
 class NativeSubstrates(NativeBatch):
@@ -35,6 +39,21 @@ class NativeSubstrates(NativeBatch):
         if ids.take_substituted():
             warn_of_unknown_sprite()
         return tiles
+
+    def thumbnails(self, rows: Sequence[int], names: Sequence[str], factor: int) -> np.ndarray:
+        extras.check_factor(factor, self.cell_size)
+        cells, side = (
+            self.worlds.read(rows, names, _thumbnail(self.cell_size, factor)),
+            self.cell_size // factor,
+        )
+        return cells.reshape(len(rows), cells.shape[1] * side, cells.shape[2] * side, 3)
+
+    def places(self, rows: Sequence[int]) -> np.ndarray:
+        players = range(1, self.wiring.players + 1)
+        each_row = [row for row in rows for _ in players]
+        names = ([f"{player}.EXT.{name}" for player in players] for name in extras.PLACE)
+        columns = [self.worlds.read(each_row, own * len(rows)) for own in names]
+        return np.column_stack(columns).reshape(len(rows), len(players), -1)
 
     def codes(self, rows: Sequence[int], names: Sequence[str]) -> np.ndarray:
         """Returns pictures as each cell's index in `cell_pictures`."""

@@ -7,7 +7,7 @@ import functools
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ class Bot(abc.ABC):
     """Whether each row costs it so much Python that a batch is faster in processes."""
     episode_bytes = 0
     """The memory that it may need for each episode in play, where that is much."""
+    roles: Collection[str] | None = None
+    """The roles that it is drawn for, unless the user lists others; None for all."""
 
     @abc.abstractmethod
     def join(self, observations: BotObservations) -> Squad:

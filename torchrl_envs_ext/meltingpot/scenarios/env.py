@@ -7,8 +7,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from torchrl_envs_ext.core.compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
@@ -18,6 +16,7 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
     Cast,
     NamesByRole,
     check_roles_used,
+    checked_flags,
     make_bots,
 )
 from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
@@ -148,13 +147,7 @@ def _cast(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> Cast
             config = substrates.get_config(name) if isinstance(name, str) else name
             has_defaults = hasattr(config, "default_player_roles")
             roles = checked_roles(config, None, num_players) if has_defaults else ()
-        flags = np.asarray(is_focal)
-        if flags.dtype != bool or flags.shape != (len(roles),):
-            raise ValueError(
-                f"is_focal must hold True or False for each of the substrate's {len(roles)} "
-                f"players, got {is_focal!r}."
-            )
-        cast = Cast(name, roles, tuple(flags.tolist()), {})
+        cast = Cast(name, roles, checked_flags(is_focal, len(roles)), {})
     else:
         cast = Cast.of(_scenario_config(name))
         if roles is not None and tuple(roles) != cast.roles:

@@ -94,6 +94,22 @@ class BotObservations:
         """Returns the players' views as indices of `cell_pictures`. It needs a `cell_size`."""
         return self._gather("codes", "RGB", seats)
 
+    def thumbnails(self, seats: Sequence[Viewers], factor: int) -> np.ndarray:
+        """Returns the players' views as `downsample=factor` gives them."""
+        return self._gather("thumbnails", "RGB", seats, factor)
+
+    def world_tiles(self, rows: Sequence[int], atlas: Atlas) -> np.ndarray:
+        """Returns each row's whole map in the atlas's ids."""
+        if self.engine == "native":
+            return self._games.tiles(rows, ["WORLD.RGB"] * len(rows), atlas)  # type: ignore[attr-defined]
+        return np.concatenate([self._games.call(r, "tiles", ("WORLD.RGB",), atlas) for r in rows])
+
+    def places(self, rows: Sequence[int]) -> np.ndarray:
+        """Returns (rows, players, 4): the column, the row, the orientation, and 1 if on the map."""
+        if self.engine == "native":
+            return self._games.places(rows)  # type: ignore[attr-defined]
+        return np.stack([self._games.call(row, "places") for row in rows])
+
     def _gather(self, method: str, name: str, seats: Sequence[Viewers], *args: Any) -> np.ndarray:
         shared = name in self._shared
         names = [_engine_names(name, seat.players, shared) for seat in seats]

@@ -61,6 +61,8 @@ class PolicyCalls:
         """Returns a new tensor, with one entry for each player of each seat."""
         if name == "TILES":
             value = torch.from_numpy(self._observations.tiles(seats, self._atlas))
+        elif name == "RGB" and self._bot.downsample > 1:
+            value = torch.from_numpy(self._observations.thumbnails(seats, self._bot.downsample))
         else:
             value = torch.from_numpy(self._observations.read(name, seats))
         if value.is_floating_point():

@@ -12,6 +12,7 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot.scenarios import scripted
 from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, named_bot
 from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat
 from torchrl_envs_ext.protocol import Episode, Failures
@@ -19,21 +20,32 @@ from torchrl_envs_ext.protocol import Episode, Failures
 NamesByRole = Mapping[str, Collection[str]]
 
 
-def make_bots(policies: Any, **options: Any) -> dict[str, Bot]:
-    """Names and copies one policy, a list or a dict of them. Text names a ready bot."""
+def by_name(policies: Any) -> Mapping[str, Any]:
+    """Names one policy, or those of a list. Text names a ready bot."""
     if not isinstance(policies, Mapping):
         listed = policies if isinstance(policies, list | tuple) else [policies]
         policies = {p if isinstance(p, str) else f"policy_{i}": p for i, p in enumerate(listed)}
     if not policies or not all(isinstance(name, str) for name in policies):
         raise ValueError("A population is a policy, a list of some, or a dict of some by name.")
-    return {name: _make_bot(name, policy, options) for name, policy in policies.items()}
+    return policies
+
+
+def make_bots(policies: Any, **options: Any) -> dict[str, Bot]:
+    """Names and copies one policy, a list or a dict of them."""
+    bots: dict[str, Bot] = {}
+    for name, policy in by_name(policies).items():
+        if isinstance(policy, Mapping):  # A population among others.
+            bots |= {f"{name}/{n}": bot for n, bot in make_bots(policy, **options).items()}
+        else:
+            bots[name] = _make_bot(name, policy, options)
+    return bots
 
 
 def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
     if isinstance(policy, Bot):
         return policy
     if isinstance(policy, str):
-        return named_bot(policy)
+        return scripted.ScriptedBot(policy) if scripted.is_meant_by(policy) else named_bot(policy)
     from torchrl_envs_ext.meltingpot.scenarios.torch_bot import PolicyOptions, TorchBot
 
     return TorchBot(name, policy, PolicyOptions(**options))
@@ -53,6 +65,26 @@ def check_roles_used(names_by_role: NamesByRole | None, side: str, roles: Iterab
             )
 
 
+def checked_flags(is_focal: Any, players: int) -> tuple[bool, ...]:
+    flags = np.asarray(is_focal)
+    if flags.dtype != bool or flags.shape != (players,):
+        raise ValueError(
+            f"is_focal must hold True or False for each of the substrate's {players} players, "
+            f"got {is_focal!r}."
+        )
+    return tuple(flags.tolist())
+
+
+def made_for(role: str, bots: Mapping[str, Bot]) -> list[str]:
+    """Returns the names of those that play a role by default."""
+    if names := [name for name, bot in bots.items() if bot.roles is None or role in bot.roles]:
+        return names
+    raise ValueError(
+        f"None of {', '.join(bots)} was trained for the role {role!r}. Add a policy that was, or "
+        "say who plays each role in names_by_role."
+    )
+
+
 class Population:
     """Some of a game's players, and the bots that each may be.
 
@@ -60,7 +92,7 @@ class Population:
         side: "focal" or "background". The two draw independently.
         roles: The role of each player, by its index in the game.
         bots: The bots, by name.
-        names_by_role: The bots that may fill each role; by default all.
+        names_by_role: The bots that may fill each role; by default all that were made for it.
     """
 
     def __init__(
@@ -71,7 +103,7 @@ class Population:
         names_by_role: NamesByRole | None = None,
     ) -> None:
         if names_by_role is None:
-            names_by_role = dict.fromkeys(roles.values(), tuple(bots))
+            names_by_role = {role: made_for(role, bots) for role in roles.values()}
         if not isinstance(names_by_role, Mapping):
             raise ValueError(f"names_by_role must be a dict, got {names_by_role!r}.")
         self.side, self.choices = side, dict[int, list[str]]()
@@ -93,11 +125,15 @@ class Population:
     def identity(self) -> list[list[str]]:
         return [[self.bots[name].identity for name in names] for names in self.choices.values()]
 
+    def _options(self, draws: random.Random) -> list[list[str]]:
+        """Returns the bots that each player may be in one episode."""
+        return list(self.choices.values())
+
     def draw(self, episode: Episode, row: int) -> tuple[list[str], dict[str, Seat]]:
         """Returns each player's bot, uniformly and with replacement, and each bot's seat."""
         # Saved states rely on these draws: they must never change.
         draws = random.Random(f"{self.side}/{episode.stream}/{episode.index}")
-        names = [names[int(draws.random() * len(names))] for names in self.choices.values()]
+        names = [names[int(draws.random() * len(names))] for names in self._options(draws)]
         seats = {}
         for name in sorted(set(names)):
             players = tuple(p for p, n in zip(self.players, names, strict=True) if n == name)

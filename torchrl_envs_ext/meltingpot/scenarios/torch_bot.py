@@ -38,6 +38,8 @@ class PolicyOptions:
 class TorchBot(Bot):
     """A copy of the policy as it is now. Each episode starts from a fresh one."""
 
+    downsample = 1
+
     def __init__(self, name: str, policy: Any, options: PolicyOptions) -> None:
         if not callable(policy):
             raise TypeError(
@@ -54,6 +56,8 @@ class TorchBot(Bot):
         self.name, self.options, self.identity = name, options, _fingerprint(policy)
         self.group, self.wanted = _interface(name, policy)
         self.frame_skip = getattr(policy, "frame_skip", 1)
+        self.downsample = getattr(policy, "downsample", 1)
+        self.roles = getattr(policy, "roles", None)
         renderer = getattr(policy, "tile_renderer", None)
         self.atlas = renderer and Atlas(
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth

@@ -1,0 +1,92 @@
+"""What `evaluate`, `cross-play` and `schelling` share."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torchrl_envs_ext
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.cli._table import print_table
+from torchrl_envs_ext.meltingpot.scenarios import catalogue, scripted
+
+PLAYERS = "a checkpoint, `random`, or a scripted player such as scripted:greedy"
+_WRITERS = {"csv": "to_csv", "json": "to_json", "plot": "plot"}
+
+
+def add_arguments(parser: argparse.ArgumentParser, each: str) -> None:
+    add, at_least = parser.add_argument, _arguments.at_least
+    add("--episodes", type=at_least(1), default=100, help=f"for each {each} (default: 100)")
+    add("--seed", type=at_least(0), default=0, help="(default: 0)")
+    _arguments.add_game_arguments(parser)
+    add("--deterministic", action="store_true", help="take the most likely action")
+    add("--max-steps", type=at_least(1), metavar="N", help="cut episodes short, for a trial")
+    _arguments.add_engine_argument(parser)
+    add("--num-workers", type=at_least(0), metavar="N", help="(default: the usable cores)")
+    add("--csv", type=Path, metavar="FILE", help="write one row for each episode")
+    add("--plot", type=Path, metavar="FILE", help="draw the results: .png, .svg or .pdf")
+
+
+def game_options(args: argparse.Namespace) -> dict[str, Any]:
+    from torchrl_envs_ext.evaluation.games import ARGUMENTS
+
+    options = _arguments.game_options(args)
+    return {_checks.one_of("-o argument", key, ARGUMENTS): value for key, value in options.items()}
+
+
+def play_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("episodes", "seed", "deterministic", "max_steps", "num_workers")
+    return {name: getattr(args, name) for name in names} | {"engine": args.engine or "auto"}
+
+
+def _is_file(name: str) -> bool:
+    return name not in ("random", catalogue.NOOP_BOT) and not name.startswith(scripted.PREFIX)
+
+
+def population(given: Sequence[str]) -> dict[str, Any]:
+    return {name: torchrl_envs_ext.load_policy(name) if _is_file(name) else name for name in given}
+
+
+def check_outputs(args: argparse.Namespace, players: Sequence[str]) -> None:
+    """Fails before the episodes are played, and not after."""
+    if args.plot:
+        _checks.one_of("--plot file type", args.plot.suffix.lower(), (".png", ".svg", ".pdf"))
+        _checks.require("matplotlib", "evaluate")
+    inputs = (*filter(_is_file, players), args.map, vars(args).get("baselines"))
+    taken = {Path(name).resolve() for name in filter(None, inputs)}
+    for path in filter(None, map(vars(args).get, _WRITERS)):
+        if path.resolve() in taken and not path.is_char_device() and not path.is_fifo():
+            raise ValueError(f"{path} is named twice, and would be overwritten. Choose another.")
+        taken.add(path.resolve())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise OSError(f"Cannot write the file {path}. Choose another.")
+
+
+@contextlib.contextmanager
+def writing(args: argparse.Namespace, result: Any) -> Iterator[None]:
+    """Writes the files. Any that failed raise afterwards, so that the tables are still printed."""
+    failures = []
+    for flag, method in _WRITERS.items():
+        try:
+            if path := vars(args).get(flag):
+                getattr(result, method)(path)
+        except Exception as error:
+            failures.append(f"Could not write {path}: {error}.")
+    yield
+    if failures:
+        raise OSError(" ".join(failures))
+
+
+def show(table: Any) -> None:
+    table = table.reset_index()
+    rows = (
+        [("-" if v != v else f"{v:.3f}") if isinstance(v, float) else v for v in row]
+        for row in table.itertuples(index=False)
+    )
+    print_table(list(table.columns), rows)

@@ -1,0 +1,112 @@
+"""`torchrl-envs train`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import torchrl_envs_ext
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
+
+_SHAPINGS = {
+    "inequity": "InequityAversion",
+    "svo": "SocialValueOrientation",
+    "shared": "SharedReward",
+}
+_RUN = ("minutes", "frames", "resume", "device", "threads", "compile", "save_every", "video_steps")
+_LOGGERS = ("csv", "tensorboard", "wandb", "mlflow")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, count = parser.add_argument, _arguments.at_least(1)
+    add("substrate", nargs="?", metavar="SUBSTRATE", help="from `torchrl-envs list meltingpot`")
+    add("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
+    goal = parser.add_mutually_exclusive_group().add_argument
+    goal("--minutes", type=float, metavar="N", help="stop after this long in all (default: 10)")
+    goal("--frames", type=count, metavar="N", help="stop after this many, summed over the worlds")
+    add("--resume", action="store_true", help="go on from the folder's checkpoint")
+    add("--device", help="such as cuda (default: cpu)")
+    add("--threads", type=count, metavar="N", help="of torch and of the engine (default: 1)")
+    add("--compile", action="store_true", help="pass the loss through torch.compile")
+    add("--logger", choices=_LOGGERS, help="also log to this TorchRL logger")
+    add("--save-every", type=float, metavar="SECONDS", help="(default: 60)")
+    add("--video-steps", type=_arguments.at_least(0), metavar="N", help="0 for none (default: 300)")
+    _arguments.add_engine_argument(parser)
+    kept = parser.add_argument_group("settings that a resumed run keeps")
+    _arguments.add_game_arguments(kept)
+    kept.add_argument(
+        "--shaping",
+        nargs="+",
+        metavar=("{" + ",".join(_SHAPINGS) + "}", "KEY=VALUE"),
+        help="shape the rewards, such as: shared share=0.5",
+    )
+    for field in dataclasses.fields(TrainingSettings):
+        kind, meaning = type(field.default), field.metadata["help"]
+        form: dict[str, Any] = {"type": kind, "help": f"{meaning} (default: {field.default})"}
+        if kind is bool:
+            form = {"action": "store_true", "default": None, "help": meaning}
+        else:
+            form |= {"choices": field.metadata["valid"]} if kind is str else {"metavar": "N"}
+        kept.add_argument(f"--{field.name.replace('_', '-')}", **form)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = _arguments.game_options(args)
+    for name in options.keys() & {*vars(args), "progress"}:
+        raise ValueError(f"-o is for the game, and {name} is not. See `torchrl-envs train --help`.")
+    given = {name: getattr(args, name) for name in (*_RUN, *NAMES, "engine")}
+    options |= {name: value for name, value in given.items() if value is not None}
+    shaping = args.shaping and _shaping(*args.shaping)
+    logger, out = args.logger and _Logger(args.logger, args.out), shlex.quote(str(args.out))
+    try:
+        result = torchrl_envs_ext.train(
+            args.substrate, args.out, shaping=shaping, logger=logger, **options
+        )
+    except KeyboardInterrupt as stop:
+        if not stop.args:  # Before the first batch, or a second Ctrl-C.
+            raise
+        print(f"{stop} To go on: torchrl-envs train --out {out} --resume", file=sys.stderr)
+        return 130
+    last = result.curve.iloc[-1]
+    print(f"{last['frames']:,.0f} frames in {last['cpu_seconds']:,.0f} CPU-seconds, in {out}.")
+    if len(result.measures):
+        recent = result.measures.drop(columns="frames").tail(32)
+        print(
+            f"The last {len(recent)} episodes:",
+            ", ".join(f"{k} {v:.4g}" for k, v in recent.mean().items()),
+        )
+    print(f"Next: torchrl-envs evaluate {shlex.quote(str(result.checkpoint))}")
+    return 0
+
+
+def _shaping(name: str, *texts: str) -> Any:
+    kind = getattr(torchrl_envs_ext, _SHAPINGS[_checks.one_of("--shaping", name, _SHAPINGS)])
+    try:
+        arguments = dict(map(_arguments.key_and_value, texts))
+    except argparse.ArgumentTypeError as error:
+        raise ValueError(f"After --shaping {name}, {error}.") from error
+    for key in arguments:
+        _checks.one_of(f"argument of {kind.__name__}", key, kind().arguments())
+    return kind(**arguments)
+
+
+class _Logger:
+    """Opens a TorchRL logger when it is first used, so that a refused run leaves no trace."""
+
+    def __init__(self, kind: str, out: Path) -> None:
+        self._arguments = kind, str(out / "logs"), out.resolve().name
+
+    def log_hparams(self, settings: Any) -> None:
+        from torchrl.record.loggers import get_logger
+
+        self._logger = get_logger(*self._arguments)
+        self._logger.log_hparams(settings)
+
+    def log_scalar(self, name: str, value: float, step: int) -> None:
+        self._logger.log_scalar(name, value, step=step)

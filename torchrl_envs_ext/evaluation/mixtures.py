@@ -1,0 +1,85 @@
+"""Games in which two sides share the places: the ground of `cross_play` and `schelling`."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.evaluation import games
+from torchrl_envs_ext.evaluation.playing import PlayOptions
+from torchrl_envs_ext.evaluation.referee import Lineup
+from torchrl_envs_ext.meltingpot.scenarios.bots import Bot
+from torchrl_envs_ext.meltingpot.scenarios.population import Population, made_for
+
+Side = Mapping[str, Bot]
+
+
+class Mixture(Population):
+    """All of a game's players, of which those flagged in `first` are drawn from the first side.
+
+    With `shuffled`, the flags change places in each episode. A bot's name starts with 0 or 1.
+    """
+
+    def __init__(
+        self, roles: Sequence[str], sides: Sequence[Side], first: Sequence[bool], shuffled: bool
+    ) -> None:
+        named = [{f"{i}/{name}": bot for name, bot in side.items()} for i, side in enumerate(sides)]
+        self.side, self.bots, self.players = "focal", named[0] | named[1], list(range(len(roles)))
+        self._first, self._shuffled = list(first), shuffled
+        self._choices = {
+            (player, flag): [
+                f"{int(not flag)}/{name}" for name in sorted(made_for(role, sides[not flag]))
+            ]
+            for player, role in enumerate(roles)
+            for flag in (set(first) if shuffled else [first[player]])
+        }
+
+    def _options(self, draws: random.Random) -> list[list[str]]:
+        flags = sorted(self._first, key=lambda _: draws.random()) if self._shuffled else self._first
+        return [self._choices[each] for each in enumerate(flags)]
+
+
+class Arena:
+    """One game, and how it is played. `options` are those of `evaluate`."""
+
+    def __init__(self, substrate: Any, options: Mapping[str, Any]) -> None:
+        playing = [field.name for field in dataclasses.fields(PlayOptions)]
+        for name in options:
+            _checks.one_of("argument", name, {*playing, *games.ARGUMENTS})
+        self.options = PlayOptions(**{k: v for k, v in options.items() if k in playing})
+        self.game = games.read_game(
+            substrate, {k: v for k, v in options.items() if k not in playing}, {}
+        )
+        if self.game.cast.bots_by_role:
+            raise ValueError(f"That is a scenario. Name its substrate, {self.game.cast.substrate}.")
+        self.players = len(self.game.blueprint.roles)
+        if self.players < 2:
+            raise ValueError("Two sides need at least two players. Pass more `roles`.")
+
+    def play(
+        self, mixtures: Mapping[str, tuple[Side, Side, Sequence[bool]]], shuffled: bool
+    ) -> dict[str, list[dict[str, Any]]]:
+        """Returns each mixture's episodes, with each side's mean return under "returns"."""
+        blueprint = self.game.blueprint
+        engine = self.options.engines([blueprint])[blueprint]
+        lineups = {
+            name: Lineup(blueprint, [Mixture(blueprint.roles, sides, first, shuffled)], engine)
+            for name, (*sides, first) in mixtures.items()
+        }
+        episodes: dict[str, list[dict[str, Any]]] = {name: [] for name in mixtures}
+        for row in self.options.play(lineups):
+            returns = np.array(row["focal_player_returns"])
+            first = np.array([name.startswith("0/") for name in row["focal_player_names"]])
+            means = [returns[own].mean() if own.any() else np.nan for own in (first, ~first)]
+            kept = {name: row[name] for name in ("episode", "seed", "steps")}
+            episodes[row["scenario"]].append({**kept, "returns": means})
+        return episodes
+
+    def settings(self, **sides: Side) -> dict[str, Any]:
+        game = {"substrate": self.game.blueprint.name, **(self.game.changes or {})}
+        return {**game, **self.options.settings(**sides)}

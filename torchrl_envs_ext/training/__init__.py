@@ -1,0 +1,1 @@
+"""PPO for Melting Pot: `train` and its parts."""
