@@ -36,7 +36,7 @@ class PlayerNetwork(nn.Module):
         cell_features: The features of one cell: a tile's embedding, or the output of
             an 8x8 convolution of stride 8, divided by the env's `downsample`.
         memory: Adds an LSTM. A call then also takes its state, `(..., 2, hidden)` or None, and
-            `is_init`, which blanks that; and returns the outputs, that state and the next.
+            `is_init`, which blanks that; and returns the outputs and the next state.
 
     Attributes:
         config: Plain values that describe the architecture.
@@ -140,7 +140,7 @@ class PlayerNetwork(nn.Module):
             memory = features.new_zeros(*features.shape[:-1], 2, self.lstm.hidden_size)
         memory = memory.masked_fill(is_init.view(*is_init.shape, 1, 1), 0).view_as(memory)
         following = self._remember(features, memory)
-        return self.head(torch.cat([features, following[..., 0, :]], -1)), memory, following
+        return self.head(torch.cat([features, following[..., 0, :]], -1)), following
 
     def _remember(self, features: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
         state = memory.reshape(-1, *memory.shape[-2:]).unbind(1)

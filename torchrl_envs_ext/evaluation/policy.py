@@ -56,7 +56,7 @@ class PlayerPolicy(ProbabilisticActor, CategoricalPolicy):
         written: list[Any] = [(group, "logits")]
         if network.has_memory:
             seen += [(group, "memory"), "is_init"]
-            written += [(group, "memory"), ("next", group, "memory")]
+            written += [("next", group, "memory")]
         super().__init__(
             TensorDictModule(network, in_keys=seen, out_keys=written),
             in_keys=[(group, "logits")],

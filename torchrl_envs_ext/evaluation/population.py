@@ -67,7 +67,8 @@ class PlayerPopulation(Mapping[str, PlayerPolicy]):
             member.to(device)
         return self
 
-    def __call__(self, data: TensorDictBase) -> TensorDictBase:
+    def __call__(self, tensordict: TensorDictBase) -> TensorDictBase:
+        data = tensordict  # TorchRL knows a policy by that name.
         if (players := data[self.group].shape[data.ndim]) != len(self.places):
             raise ValueError(
                 f"This population was trained for {len(self.places)} places, and the group has "
