@@ -87,6 +87,14 @@ def test_a_bot_plays_as_the_policy_does_in_its_own_env(closing, tmp_path, engine
     assert scenario.render()[0].equal(env.render())
 
 
+def test_another_modules_attributes_are_its_own():
+    def policy(td):
+        return td.set(("agents", "action"), td["agents", "observation", "RGB"][:, 87, 0, 0] * 0)
+
+    policy.downsample, policy.roles = torch.nn.AvgPool2d(2), ["nobody"]
+    assert evaluate(policy, "coins", episodes=1, max_steps=2, **QUIET).episodes["steps"][0] == 2
+
+
 def always(env, action, role):
     policy = PlayerPolicy(env, hidden=4)
     policy.network.head[-1].bias.data[action] = 50
@@ -106,6 +114,8 @@ def test_a_population_plays_its_roles(closing, tmp_path):
     population = load_policy(tmp_path / "all.pt")
     assert population.training_state == {"note": 1}
     assert env.rollout(2, population)["agents", "action"].tolist() == [[[0, 1, 2, 0]] * 2] * 2
+    batch = next(iter(Collector(env, population, frames_per_batch=2)))
+    assert batch["agents", "action"].tolist() == [[[0, 1, 2, 0]]] * 2
     game = {"roles": roles, "max_steps": 1, **QUIET}
     names = evaluate({"p": population}, env.substrate_name, episodes=8, **game).episodes[
         "focal_player_names"

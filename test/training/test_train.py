@@ -123,6 +123,17 @@ def test_the_seed_and_the_shaping_matter_and_the_callers_torch_is_left_alone(tmp
     assert torch.get_rng_state().equal(before) and torch.get_num_threads() == 1
 
 
+def test_the_callers_default_dtype_plays_no_part(tmp_path):
+    options = {"frames": 24, **GAME, **SMALL, **QUIET}
+    usual = train(HARVEST, tmp_path / "usual", **options)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert outcome(train(HARVEST, tmp_path, **options)) == outcome(usual)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_a_config_trains_on_either_engine_and_is_passed_again_to_resume(tmp_path):
     config, options = catalogue.get_config(HARVEST), {**GAME, **SMALL, **QUIET}
     whole = train(config, tmp_path / "whole", frames=48, **options)

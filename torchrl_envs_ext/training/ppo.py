@@ -16,7 +16,7 @@ from torchrl_envs_ext.training.settings import TrainingSettings
 from torchrl_envs_ext.training.team import Steps, Team
 
 MEASURED = ("loss_critic", "entropy", "kl_approx")
-CRITIC_WEIGHT = 0.5
+_CRITIC_WEIGHT = 0.5
 _LONGEST_GRADIENT = 1.0
 _VIEWS_FOR_A_MEAN = 64
 # Before any reward, advantages are the critic's noise. Scaled up, it would end all exploring.
@@ -108,13 +108,12 @@ class Learner:
             frames: Those learned from so far.
         """
         settings, team = self._settings, self._team
-        self.optimizer.param_groups[0]["lr"] = settings.lr / math.sqrt(
-            1 + frames / settings.lr_frames
-        )
+        rate = settings.lr / math.sqrt(1 + frames / settings.lr_frames)
+        self.optimizer.param_groups[0]["lr"] = rate
         steps = Steps(seen_in(batch, team), batch[GROUP, "member"], batch["starts"][..., 0], memory)
         lessons = self._lessons(batch, steps)
         weights = torch.tensor(
-            [1, CRITIC_WEIGHT, -settings.entropy, 0], device=steps.members.device
+            [1, _CRITIC_WEIGHT, -settings.entropy, 0], device=steps.members.device
         )
         measured = []
         for chosen in self._minibatches(steps, lessons):
@@ -138,9 +137,8 @@ class Learner:
             member.rescale(target.take(places))
             spread.view(-1)[places] = member.value_spread
             gains = advantage.take(places)
-            advantage.put_(
-                places, (gains - gains.mean()) / gains.std(correction=0).clamp_min(_LEAST_SPREAD)
-            )
+            unit = gains.std(correction=0).clamp_min(_LEAST_SPREAD)
+            advantage.put_(places, (gains - gains.mean()) / unit)
             some = places[torch.randint(len(places), (_VIEWS_FOR_A_MEAN,))]
             self._centrings[index].measure(steps.seen[0].flatten(0, 2)[some])
         return Lessons(own["action"], own["action_log_prob"], advantage, target, spread, history[0])

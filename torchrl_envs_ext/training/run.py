@@ -209,18 +209,20 @@ def _open(path: Path, resume: bool) -> tuple[Any, Mapping[str, Any]]:
 
 @contextlib.contextmanager
 def _own_torch(seed: int, threads: int, device: torch.device) -> Iterator[None]:
-    """The caller gets torch's generators and threads back as they were."""
-    before = torch.get_num_threads()
+    """The caller gets torch's generators, threads and dtype back as they were."""
+    before, dtype = torch.get_num_threads(), torch.get_default_dtype()
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with torch.random.fork_rng(gpus), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         if device.type != "cpu":
             torch.manual_seed(seed)
         torch.set_num_threads(threads)
+        torch.set_default_dtype(torch.float32)
         try:
             yield
         finally:
             torch.set_num_threads(before)
+            torch.set_default_dtype(dtype)
 
 
 @contextlib.contextmanager

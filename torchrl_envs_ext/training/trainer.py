@@ -38,7 +38,7 @@ class Trainer:
     def __init__(self, env: Any, settings: TrainingSettings, compile: bool = False) -> None:
         self._env, self._base, self._settings = env, unwrap(env)[0], settings
         places = [self._base.roles]
-        if self._base.variant_weights and not hasattr(self._base, "is_focal"):
+        if self._base.variant_weights:
             places = [game.roles for game in self._base._blueprint.games]
         roles, self._history = sorted({role for each in places for role in each}), History(env)
         self.team = Team(env, settings, roles, self._history.width)

@@ -32,6 +32,12 @@ class Estimator(abc.ABC):
 class CategoricalPolicy(abc.ABC):
     """A policy that takes each action from a `torch.distributions.Categorical`."""
 
+    roles: tuple[str, ...] | None
+
+    @property
+    @abc.abstractmethod
+    def downsample(self) -> int: ...
+
     @abc.abstractmethod
     def _can_be_estimated(self) -> bool:
         """Returns False if the policy may do anything but that."""

@@ -56,8 +56,8 @@ class TorchBot(Bot):
         self.name, self.options, self.identity = name, options, _fingerprint(policy)
         self.group, self.wanted = _interface(name, policy)
         self.frame_skip = getattr(policy, "frame_skip", 1)
-        self.downsample = getattr(policy, "downsample", 1)
-        self.roles = getattr(policy, "roles", None)
+        if isinstance(policy, CategoricalPolicy):  # Other modules mean other things by these names.
+            self.downsample, self.roles = policy.downsample, policy.roles
         renderer = getattr(policy, "tile_renderer", None)
         self.atlas = renderer and Atlas(
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth
