@@ -114,7 +114,8 @@ def test_a_population_plays_its_roles(closing, tmp_path):
     population = load_policy(tmp_path / "all.pt")
     assert population.training_state == {"note": 1}
     assert env.rollout(2, population)["agents", "action"].tolist() == [[[0, 1, 2, 0]] * 2] * 2
-    batch = next(iter(Collector(env, population, frames_per_batch=2)))
+    collector = Collector(env, population, frames_per_batch=2)
+    batch = next(iter(collector))
     assert batch["agents", "action"].tolist() == [[[0, 1, 2, 0]]] * 2
     game = {"roles": roles, "max_steps": 1, **QUIET}
     names = evaluate({"p": population}, env.substrate_name, episodes=8, **game).episodes[

@@ -17,7 +17,7 @@ import numpy as np
 
 from torchrl_envs_ext.meltingpot.keys import EVENTS
 from torchrl_envs_ext.meltingpot.stock import source
-from torchrl_envs_ext.meltingpot.stock.blueprint import Settings
+from torchrl_envs_ext.meltingpot.stock.settings import Settings
 from torchrl_envs_ext.protocol import Arrays, Key
 
 Event = tuple[str, list[Any]]

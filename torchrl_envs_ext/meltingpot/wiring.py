@@ -18,7 +18,8 @@ from torchrl_envs_ext.meltingpot.keys import (
     WORLD,
     ObservationOptions,
 )
-from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint, Settings
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.stock.settings import Settings
 from torchrl_envs_ext.protocol import Field, Key, Layout
 
 Specs = Mapping[str, tuple[tuple[int, ...], Any] | None]

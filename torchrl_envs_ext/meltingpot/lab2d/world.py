@@ -18,7 +18,7 @@ from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.lab2d.scene import Sprites, View, Views
 from torchrl_envs_ext.meltingpot.sprites import SpriteList
 from torchrl_envs_ext.meltingpot.stock import source
-from torchrl_envs_ext.meltingpot.stock.blueprint import Settings
+from torchrl_envs_ext.meltingpot.stock.settings import Settings
 from torchrl_envs_ext.meltingpot.wiring import Control, Specs
 
 LUA = Path(__file__).resolve().with_name("lua")

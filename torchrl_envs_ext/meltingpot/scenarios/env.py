@@ -21,7 +21,7 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
 )
 from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
 from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
-from torchrl_envs_ext.meltingpot.stock.blueprint import checked_roles
+from torchrl_envs_ext.meltingpot.stock.arguments import checked_roles
 from torchrl_envs_ext.pool.share import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-import numbers
 import random
 import threading
 import warnings
@@ -16,66 +15,18 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.stock import checked, components, daycare, maps, source, typed_map
+from torchrl_envs_ext.meltingpot.stock.arguments import (
+    check_config,
+    check_overrides,
+    check_placed,
+    checked_roles,
+)
+from torchrl_envs_ext.meltingpot.stock.settings import Settings, find_script, joined, leaves
 from torchrl_envs_ext.meltingpot.stock.spawns import SpawnPoints
 
 _GLOBAL_GENERATORS = threading.RLock()
-_MOST_PLAYERS = 1000
-_CONFIG_KEYS = (
-    "lab2d_settings_builder",
-    "action_set",
-    "individual_observation_names",
-    "global_observation_names",
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """Everything that the engine needs to build a world, but the episode's seed."""
-
-    level: str
-    """The level's name, or its path below the folder that holds `meltingpot`."""
-    in_stock_root: bool
-    text: str
-    """The flattened settings, sorted by key, in the form that both engines read."""
-    frame_limit: int | None
-    mixer_seed: str | None
-    stock_text: str
-    """`text` before any mending, as saved states know the game."""
-
-    @property
-    def ascii_map(self) -> str:
-        return (
-            f"\x1e{self.text}".partition("\x1esimulation.map\x1f")[2].split("\x1e")[0].strip("\n")
-        )
-
-    def levels_folder(self) -> Path:
-        """Returns the folder to which `level` is relative."""
-        return _levels_folder(self.in_stock_root)
-
-    def script(self) -> Path:
-        """Returns the level's Lua file, as stock finds it."""
-        return _script(self.level, self.in_stock_root)
-
-
-def _levels_folder(in_stock_root: bool) -> Path:
-    if in_stock_root:
-        return source.root()
-    return Path(str(source.require_engine().__file__)).parent / "lib/game_scripts/levels"
-
-
-def _script(name: str, in_stock_root: bool) -> Path:
-    level = _levels_folder(in_stock_root) / name.partition(":")[0]
-    tried = [level] if level.suffix == ".lua" else [Path(f"{level}.lua"), level / "init.lua"]
-    for script in tried:
-        if script.is_file():
-            return script
-    raise ValueError(
-        f"No Lua level at {' or '.join(map(str, tried))}. Check the settings' levelName "
-        "and levelDirectory; a folder of your own needs an absolute path."
-    )
 
 
 @contextlib.contextmanager
@@ -124,7 +75,7 @@ class Blueprint:
     ) -> None:
         self.name = substrate if isinstance(substrate, str) else None
         config = catalogue.get_config(substrate) if self.name is not None else substrate
-        _check_config(config)
+        check_config(config)
         self.roles = checked_roles(config, roles, num_players)
         self.typed_map = None if ascii_map is None else typed_map.TypedMap.read(ascii_map)
         changes = {} if component_overrides is None else component_overrides
@@ -219,18 +170,18 @@ class Blueprint:
     def _flatten(self, builder: Any, nested: Any) -> Settings:
         # The stock builder's own steps, so that their quirks are kept.
         settings = builder.config_dict.ConfigDict(copy.deepcopy(nested)).unlock()
-        _check_overrides(self.overrides, settings.simulation.get("prefabs", {}))
+        check_overrides(self.overrides, settings.simulation.get("prefabs", {}))
         reached = self._edit(settings)
         builder.apply_prefab_overrides(settings, self.overrides)
         builder.maybe_build_and_add_avatar_objects(settings)
-        flat = dict(_leaves("", settings))
+        flat = dict(leaves("", settings))
         if "simulation.map" in flat:
             flat["simulation.map"] = maps.checked(flat["simulation.map"], self._layout_map)
         name, directory = flat.pop("levelName"), flat.pop("levelDirectory", "")
         flat.pop("env_seed", None)
         mixer_seed = flat.pop("mixerSeed", None)
         limit = flat.get("maxEpisodeLengthFrames")
-        text = _joined(flat)
+        text = joined(flat)
         built = Settings(
             level=str(Path(directory, name)),
             in_stock_root=bool(directory),
@@ -241,12 +192,12 @@ class Blueprint:
         )
         # Lua of the user's own may make objects that are not on the map, or need no parent.
         if (self.overrides or reached) and not self._last and _has_stock_rules(built):
-            _check_placed(self.overrides, reached, maps.placed_prefabs(flat))
+            check_placed(self.overrides, reached, maps.placed_prefabs(flat))
         mended = daycare.without_returns(flat) if name == "daycare" else {}
         if mended and _has_stock_rules(built):
             if not self._last:
                 warnings.warn(daycare.PARENTLESS, stacklevel=2)
-            return dataclasses.replace(built, text=_joined(flat | mended))
+            return dataclasses.replace(built, text=joined(flat | mended))
         return built
 
     def _edit(self, settings: Any) -> dict[str, set[str | None]]:
@@ -258,7 +209,7 @@ class Blueprint:
             self.map_legend = typed_map.legend(entries, stock_map)
         if self.component_overrides != {}:
             directory = settings.get("levelDirectory", "")
-            script = _script(str(Path(directory, settings.levelName)), bool(directory))
+            script = find_script(str(Path(directory, settings.levelName)), bool(directory))
             reached = components.apply(self.component_overrides, simulation, script)
         if self.typed_map:
             simulation["map"] = self.typed_map.text
@@ -275,101 +226,5 @@ def _has_stock_rules(settings: Settings) -> bool:
     return not checked.difference(source.root(), settings.script())
 
 
-def _joined(flat: Mapping[str, str]) -> str:
-    return "".join(f"{key}\x1f{flat[key]}\x1e" for key in sorted(flat))
-
-
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
-    """Yields dotted keys and text, as dmlab2d takes them. Lists count from 1."""
-    if value is None or isinstance(value, bool):
-        yield path, str(value).lower()
-    elif isinstance(value, str | numbers.Number):
-        yield path, str(value)
-    elif hasattr(value, "items") or isinstance(value, Sequence):
-        listed = isinstance(value, Sequence)
-        for key, entry in enumerate(value, 1) if listed else value.items():
-            if not (listed or isinstance(key, str)):
-                raise ValueError(
-                    f"The keys of the setting {path} must be text, but one is {key!r}."
-                )
-            # A ConfigDict's keys cannot hold a dot, so "$" stands for one.
-            step = str(key).replace("$", ".")
-            yield from _leaves(f"{path}.{step}" if path else step, entry)
-    else:
-        raise ValueError(
-            f"The setting {path} is a {type(value).__name__}. Use numbers, text, lists and dicts."
-        )
-
-
 def _plain(value: Any) -> Any:
     return value.to_dict() if hasattr(value, "to_dict") else value
-
-
-def _check_config(config: Any) -> None:
-    missing = [key for key in _CONFIG_KEYS if not hasattr(config, key)]
-    if missing == ["lab2d_settings_builder"]:
-        raise TypeError(
-            "The config has no lab2d_settings_builder, as when it comes from a module's own "
-            "get_config(). Set config.lab2d_settings_builder to that module's `build`, which is "
-            "called with `roles` and `config`; or start from catalogue.get_config(name)."
-        )
-    if missing:
-        raise TypeError(
-            f"substrate must be a name or a substrate's ConfigDict, but {type(config)} has "
-            f"no {missing[0]}. For a substrate that is already built, use MeltingpotWrapper."
-        )
-
-
-def _check_placed(
-    overrides: Mapping[str, Any], reached: Mapping[str, set[str | None]], placed: set[str]
-) -> None:
-    for component, prefabs in reached.items():
-        if prefabs.isdisjoint({None, "avatar", *placed}):
-            warnings.warn(
-                f"component_overrides changes {component!r}, which nothing on this map has, so it "
-                f"has no effect. It belongs to: {', '.join(sorted(map(str, prefabs)))}.",
-                stacklevel=2,
-            )
-    for prefab in sorted(overrides.keys() - placed - {"avatar"}):
-        warnings.warn(
-            f"prefab_overrides changes {prefab!r}, which is not on this map, so it has no "
-            f"effect. The map has: {', '.join(sorted(placed))}.",
-            stacklevel=2,
-        )
-
-
-def checked_roles(config: Any, roles: Sequence[str] | None, count: int | None) -> tuple[str, ...]:
-    """Returns each player's role. `count` is `num_players`."""
-    if count is not None:
-        count = _checks.integer("num_players", count, minimum=1, maximum=_MOST_PLAYERS)
-    if roles is None:
-        roles = config.default_player_roles
-        if count not in (None, len(roles)):
-            if len(kinds := sorted(set(roles))) > 1:
-                raise ValueError(
-                    f"This substrate's players have different roles ({', '.join(kinds)}), so "
-                    "num_players cannot say who plays. Pass `roles`, with one for each player."
-                )
-            roles = kinds * count
-    if isinstance(roles, str) or not isinstance(roles, Sequence) or not roles:
-        raise ValueError(f"roles must be a list with one role per player, got {roles!r}.")
-    if count not in (None, len(roles)):
-        raise ValueError(f"num_players is {count}, but there are {len(roles)} roles. Leave it out.")
-    _checks.integer("The number of roles", len(roles), minimum=1, maximum=_MOST_PLAYERS)
-    valid = getattr(config, "valid_roles", roles)
-    return tuple(_checks.one_of("role", role, valid) for role in roles)
-
-
-def _check_overrides(overrides: Any, prefabs: Any) -> None:
-    form = "prefab_overrides must have the form {prefab: {component: {argument: value}}}."
-    if not isinstance(overrides, Mapping):
-        raise ValueError(form)
-    for prefab, changes in overrides.items():
-        _checks.one_of("prefab in prefab_overrides:", prefab, prefabs.keys())
-        if not isinstance(changes, Mapping):
-            raise ValueError(form)
-        present = [entry["component"] for entry in prefabs[prefab]["components"]]
-        for component, arguments in changes.items():
-            _checks.one_of(f"component of the prefab {prefab!r}:", component, present)
-            if not isinstance(arguments, Mapping):
-                raise ValueError(form)
