@@ -314,7 +314,7 @@ def test_a_player_that_starts_on_a_resource():
         "too few rows": ([matrix(columnPlayerMatrix=[[1, 2]])], "a row and a column", True),
         "a negative freeze": ([rules(freezeOnInteraction=-1)], "must not be negative", False),
         "two beams": ([twice(ZAPPER)], "is listed twice", True),
-        "another count": ([rules(numResources=3)], "from 2 to 2", False),
+        "another count": ([rules(numResources=3)], "from 2 to 2", True),
         "an unknown favourite": (tastes(mostTastyResourceClass=3), "the matrix lacks", True),
     },
 )
