@@ -111,7 +111,9 @@ def test_a_missing_library_names_its_extra(monkeypatch, factory, module, extra):
 
 
 @pytest.mark.sweep
-def test_rllibs_wrapper_plays_an_episode(shut):
+def test_rllibs_wrapper_plays_an_episode(shut, monkeypatch):
+    # Importing RLlib would turn TensorFlow's eager mode off for all later tests.
+    monkeypatch.setenv("RLLIB_TEST_NO_TF_IMPORT", "1")
     from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv  # Starts no Ray.
 
     env = shut(
