@@ -233,8 +233,8 @@ def test_new_units_leave_the_values_as_they_were(closing):
 def test_centring_is_training_on_inputs_without_their_mean(closing):
     trainer = trainer_of(closing, sharing="all")
     torso, pictures = trainer.policy.network.torso, second_batch(trainer)[1].seen[0].flatten(0, 2)
-    cells, centring = torso.cells(pictures).detach(), Centring(torso)
-    centring.measure(pictures)
+    cells, centring = torso.cells(pictures).detach(), Centring(torso.linear)
+    centring.measure(cells)
     centring.start()
     plain, targets = copy.deepcopy(torso.linear), torch.randn(len(cells), 8)
     plain.bias.data.zero_()
@@ -247,6 +247,26 @@ def test_centring_is_training_on_inputs_without_their_mean(closing):
         optimizer.step()
         centring.after_step()
     torch.testing.assert_close(torso.linear(cells), plain(cells - cells.mean(0)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_step_moves_a_later_layer_at_its_mean_input_by_the_rate_at_most(closing, kind):
+    trainer = trainer_of(closing, **KINDS[kind], minibatches=1, lr=0.01)
+    memory, batch, team = trainer._actor.memory, next(trainer._batches), trainer.team
+    own, history = batch["agents"], copy.deepcopy(trainer._history.sums)
+    known = team.critic_inputs(own["features"], trainer._history.follow(batch)[0])
+    trainer._history.sums = history
+    index = int(own["member"][0, 0, 0])
+    member, places = team.members[index], own["member"] == index
+
+    def outputs():
+        chosen = member.network.head[0](own["features"][places].mean(0))
+        return torch.stack([chosen, member.critic[0](known[places].mean(0))]).detach()
+
+    before = outputs()
+    trainer._learner.learn(batch, memory, 0)
+    for moved in (outputs() - before).abs().amax(1):
+        assert 0.001 < moved < 0.01001
 
 
 def test_history_fades_carries_over_and_restarts(closing):

@@ -1,24 +1,23 @@
-"""Trains a torso's linear layer as if its inputs had their mean taken off.
+"""Trains a linear layer as if its inputs had their mean taken off.
 
-Most of a view is the same floor. Adam steps every weight about equally far, so thousands of steps
-that each follow the floor add up, and push a unit off for good. The network itself stays plain.
+Most of a view is the same floor, and a ReLU's outputs are all positive. Adam steps every weight
+about equally far, so the steps along that mean add up, and push a unit off for good. The network
+itself stays plain.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
+from torch import nn
 
 
 class Centring:
-    def __init__(self, torso: Any) -> None:
-        self._torso, self._linear = torso, torso.linear
+    def __init__(self, linear: nn.Linear) -> None:
+        self._linear = linear
 
     @torch.no_grad()
-    def measure(self, pictures: torch.Tensor) -> None:
-        """Takes the mean of the layer's inputs for some pictures."""
-        self._mean = self._torso.cells(pictures).mean(0)
+    def measure(self, inputs: torch.Tensor) -> None:
+        self._mean = inputs.mean(0)
 
     @torch.no_grad()
     def start(self) -> None:

@@ -85,7 +85,10 @@ class Learner:
     ) -> None:
         self._team, self._history, self._settings = team, history, settings
         self._losses = torch.compile(self._losses_of) if compile else self._losses_of
-        self._centrings = [Centring(member.network.torso) for member in team.members]
+        self._centrings = [
+            [Centring(layer) for layer in (m.network.torso.linear, m.network.head[0], m.critic[0])]
+            for m in team.members
+        ]
         self.optimizer = torch.optim.Adam(team.parameters(), settings.lr, eps=1e-6, fused=True)
 
     def _losses_of(self, steps: Steps, lessons: Lessons) -> torch.Tensor:
@@ -93,10 +96,12 @@ class Learner:
         value = team.values(steps.members, features, lessons.history)
         return losses(team.logits(steps.members, features), value, lessons, self._settings.clip)
 
+    @torch.no_grad()
     def centre(self, first: TensorDictBase) -> None:
         """Starts each member's first layer at zero for the mean of the first views."""
-        for member, centring in zip(self._team.members, self._centrings, strict=True):
-            centring.measure(seen_in(first, self._team)[0].flatten(0, 1))
+        pictures = seen_in(first, self._team)[0].flatten(0, 1)
+        for member, (centring, *_) in zip(self._team.members, self._centrings, strict=True):
+            centring.measure(member.network.torso.cells(pictures))
             centring.start()
             member.refresh()
 
@@ -124,12 +129,14 @@ class Learner:
             measured.append(terms.detach()[1:])
         return torch.stack(measured).mean(0).tolist()
 
+    @torch.no_grad()
     def _lessons(self, batch: TensorDictBase, steps: Steps) -> Lessons:
         own, settings = batch[GROUP], self._settings
         history = self._history.follow(batch)
         value, following = values(self._team, batch, history)
         advantage = advantages(batch["next"], value, following, settings.gamma, settings.lmbda)
         target, spread = advantage + value, torch.empty_like(advantage)
+        later_inputs = own["features"], self._team.critic_inputs(own["features"], history[0])
         for index, member in enumerate(self._team.members):
             places = (steps.members.flatten() == index).nonzero()[:, 0]
             if not len(places):
@@ -140,7 +147,10 @@ class Learner:
             unit = gains.std(correction=0).clamp_min(_LEAST_SPREAD)
             advantage.put_(places, (gains - gains.mean()) / unit)
             some = places[torch.randint(len(places), (_VIEWS_FOR_A_MEAN,))]
-            self._centrings[index].measure(steps.seen[0].flatten(0, 2)[some])
+            first, *later = self._centrings[index]
+            first.measure(member.network.torso.cells(steps.seen[0].flatten(0, 2)[some]))
+            for centring, inputs in zip(later, later_inputs, strict=True):
+                centring.measure(inputs.flatten(0, 2).index_select(0, places))
         return Lessons(own["action"], own["action_log_prob"], advantage, target, spread, history[0])
 
     def _minibatches(self, steps: Steps, lessons: Lessons) -> Iterator[tuple[Steps, Lessons]]:
@@ -160,10 +170,12 @@ class Learner:
     def _update(self) -> None:
         pairs = zip(self._team.members, self._centrings, strict=True)
         present = [pair for pair in pairs if pair[0].value.weight.grad is not None]
-        for member, centring in present:
-            centring.before_step()
+        for member, centrings in present:
+            for centring in centrings:
+                centring.before_step()
             torch.nn.utils.clip_grad_norm_(member.parameters(), _LONGEST_GRADIENT, foreach=True)
         self.optimizer.step()
-        for member, centring in present:
-            centring.after_step()
+        for member, centrings in present:
+            for centring in centrings:
+                centring.after_step()
             member.refresh()

@@ -125,10 +125,13 @@ class Team(nn.Module):
     def values(
         self, members: torch.Tensor, features: torch.Tensor, history: torch.Tensor
     ) -> torch.Tensor:
+        return self._each(Member.judge, members, self.critic_inputs(features, history))
+
+    def critic_inputs(self, features: torch.Tensor, history: torch.Tensor) -> torch.Tensor:
         known = torch.cat([features, history], -1)
         if self._centralised:
             known = torch.cat([known, known.detach().mean(-2, keepdim=True).expand_as(known)], -1)
-        return self._each(Member.judge, members, known)
+        return known
 
     def _each(
         self, method: Callable[..., torch.Tensor], who: torch.Tensor, *inputs: torch.Tensor
