@@ -7,6 +7,8 @@ itself stays plain.
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -25,7 +27,7 @@ class Centring:
 
     @torch.no_grad()
     def before_step(self) -> None:
-        linear = self._linear
+        linear: Any = self._linear  # Its gradients are set by now.
         linear.weight.grad.addr_(linear.bias.grad, self._mean, alpha=-1)
         self._before = linear.weight @ self._mean
 
