@@ -32,7 +32,7 @@ install-test: $(FULL)/.built $(OLDEST)/.installed ## only create the tests' envi
 
 test: install-test ## run the tests, then those marked `oldest` on the oldest torchrl
 	$(PYTEST) $(PARALLEL)
-	$(ON_OLDEST) $(PYTEST) -m "oldest and not sweep"
+	$(ON_OLDEST) $(PYTEST) $(PARALLEL) -m "oldest and not sweep"
 
 test-all: install-test ## the same, with the long sweeps
 	$(PYTEST) $(PARALLEL) -m ""

@@ -31,9 +31,7 @@ def pick(names, quick):
     ]
 
 
-@pytest.mark.parametrize(
-    "name", pick(catalogue.substrates(), (HARVEST, "territory__rooms", "hidden_agenda"))
-)
+@pytest.mark.parametrize("name", pick(catalogue.substrates(), (HARVEST, "hidden_agenda")))
 def test_both_engines_give_the_same_places(name):
     both_engines.compare(name, 60, **ALL)
 

@@ -138,7 +138,7 @@ def branched(env):
     return env
 
 
-@pytest.mark.parametrize("engine", ["native", "lua"])
+@pytest.mark.parametrize("engine", ["native", pytest.param("lua", marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("just_reseeded", [False, True])
 def test_a_state_after_reseeds_plays_the_branches_again(engine, just_reseeded):
     env, loaded = branched(river(num_envs=2)), river(num_envs=2, engine=engine, num_workers=0)
