@@ -14,10 +14,10 @@ import tempfile
 from pathlib import Path
 
 import pandas
-from scipy import stats
 from timing import table
 
 from torchrl_envs_ext import evaluate, load_policy
+from torchrl_envs_ext.evaluation.tables import estimate
 
 PROJECT = Path(__file__).resolve().parents[1]
 TRAIN = ["-m", "torchrl_envs_ext", "train"]
@@ -46,8 +46,8 @@ def summarise(runs):
     with table(*header) as row:
         for name, results in runs.items():
             speeds, returns = zip(*results, strict=True)
-            speed, mean = statistics.geometric_mean(speeds), statistics.mean(returns)
-            low, high = stats.t.interval(0.95, len(returns) - 1, mean, stats.sem(returns))
+            speed = statistics.geometric_mean(speeds)
+            mean, low, high = estimate("mean", pandas.Series(returns), 0.95).values()
             row(
                 name,
                 f"{speed:,.0f}",

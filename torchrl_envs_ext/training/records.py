@@ -13,6 +13,7 @@ from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import replacing
+from torchrl_envs_ext.evaluation.tables import write_csv
 from torchrl_envs_ext.training.ppo import MEASURED
 
 _CURVE = ("frames", "seconds", "cpu_seconds", "reward_per_1000", *MEASURED)
@@ -67,8 +68,7 @@ class Records:
 
     def write_tables(self, folder: Path) -> None:
         for name, table in zip(("curve.csv", "measures.csv"), self.tables(), strict=True):
-            with replacing(folder / name) as partial:
-                table.to_csv(partial, index=False)
+            write_csv(table, folder / name)
 
     def plot(self, path: Path) -> None:
         curve, episodes = self.tables()
