@@ -16,21 +16,20 @@ PAGES = [
     for p in (PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md")))
     if EXAMPLE.search(p.read_text())
 ]
+SLOW = ("brax.md", "extending.md")
 
 
 def is_met(need):
     return need is None or (need.isidentifier() and importlib.util.find_spec(need) is not None)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(
-            p, id=p.name, marks=[pytest.mark.oldest] * ("needs: benchmarl" in p.read_text())
-        )
-        for p in PAGES
-    ],
-)
+def marks(page):
+    if page.name in SLOW:
+        return pytest.mark.sweep
+    return pytest.mark.oldest if "needs: benchmarl" in page.read_text() else ()
+
+
+@pytest.mark.parametrize("page", [pytest.param(p, id=p.name, marks=marks(p)) for p in PAGES])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text(), {"__name__": "manual"}

@@ -151,6 +151,7 @@ def test_multi_sync_collectors_seeded_in_a_chain_share_no_episodes():
         assert_played_by(row, make(seed=seed))
 
 
+@pytest.mark.sweep
 def test_multi_async_collector_given_an_env(closing):
     env = closing(make(seed=2, num_envs=2, num_workers=1))
     collector = MultiAsyncCollector([env], frames_per_batch=6, total_frames=12)

@@ -7,6 +7,7 @@ import crafter
 import numpy as np
 import pytest
 import torch
+from conformance import conformance_checks
 from crafter import constants, objects
 from crafter_scenes import Stock, act, always, face
 from PIL import Image
@@ -20,7 +21,7 @@ from torchrl_envs_ext.crafter.painter import Painter
 small = functools.partial(CrafterEnv, area=16, seed=0)
 
 
-@pytest.mark.parametrize("check", [*testing.CHECKS, *testing.OPTION_CHECKS])
+@pytest.mark.parametrize("check", conformance_checks())
 def test_conforms(check):
     def make(**kwargs):
         if "num_envs" in kwargs:  # Starting a worker costs a second, so only one check does.

@@ -132,12 +132,18 @@ def test_the_sides_change_places_unless_they_are_fixed():
     assert list(returns.values()) == [{1, 2}, {1}, {2}]
 
 
-def test_schelling_plays_every_count_whatever_the_workers(tmp_path):
-    game = {"num_players": 3, **SHORT, "max_steps": 30}
-    result = schelling(GREEDY, "noop_bot", HARVEST, **game)
-    assert schelling(GREEDY, "noop_bot", HARVEST, **game | {"num_workers": 2}).episodes.equals(
-        result.episodes
-    )
+def greedy_or_still(**options):
+    game = {"num_players": 3, **SHORT, "max_steps": 30, **options}
+    return schelling(GREEDY, "noop_bot", HARVEST, **game)
+
+
+@pytest.mark.sweep
+def test_schelling_gives_the_same_in_workers():
+    assert greedy_or_still(num_workers=2).episodes.equals(greedy_or_still().episodes)
+
+
+def test_schelling_plays_every_count(tmp_path):
+    result = greedy_or_still()
     means = result.episodes.groupby("cooperators").mean()
     assert means["cooperator_return"].isna().tolist() == [True, False, False, False]
     assert means["defector_return"].fillna(-1).tolist() == [0, 0, 0, -1]

@@ -4,11 +4,12 @@ import crowded
 import pytest
 from playing import compare
 
+from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
 
 # One substrate for each level, the frames to play, and an event that must occur in them.
 LEVELS = {
-    "allelopathic_harvest__open": (100, "eating"),
+    "allelopathic_harvest__open": (250, "eating"),
     "boat_race__eight_races": (300, "player_added_to_side"),
     "chemistry__two_metabolic_cycles": (40, "reaction"),
     "clean_up": (150, "player_cleaned"),
@@ -25,12 +26,23 @@ LEVELS = {
     "prisoners_dilemma_in_the_matrix__arena": (200, "interaction"),
     "territory__inside_out": (150, "claimed_resource"),
 }
+# The Lua takes many seconds to build these maps whole, so they keep only some rows and columns.
+CROPS = {
+    "allelopathic_harvest__open": (slice(12), slice(14)),
+    "chemistry__two_metabolic_cycles": (slice(9), slice(13)),
+    "fruit_market__concentric_rivers": (slice(7, 24), slice(7, 24)),
+}
+
+
+def cropped(name):
+    rows, columns = CROPS[name]
+    return "\n".join(row[columns] for row in MeltingpotEnv(name).ascii_map.split("\n")[rows])
 
 
 @pytest.mark.parametrize("name", LEVELS)
 def test_level_equals_the_reference(name):
     frames, event = LEVELS[name]
-    seen = compare(name, 0, [frames])
+    seen = compare(name, 0, [frames], ascii_map=cropped(name) if name in CROPS else None)
     assert event is None or seen[event]
 
 
@@ -51,7 +63,10 @@ def test_feeding_the_factory_equals_the_reference(engine):
     assert compare(crowded.factory(), 2, [100], engine=engine)["any reward"]
 
 
-@pytest.mark.parametrize("engine", ["native", "lua"])
-def test_later_episodes_equal_the_reference(engine):
+@pytest.mark.parametrize(
+    ("engine", "tiles"),
+    [("native", True), ("lua", False), pytest.param("lua", True, marks=pytest.mark.sweep)],
+)
+def test_later_episodes_equal_the_reference(engine, tiles):
     # The first is long enough for the Lua engine to build the second in the background.
-    compare("coins", 3, [30, 10, 10], engine=engine)
+    compare("coins", 3, [30, 10, 10], tiles=tiles, engine=engine)

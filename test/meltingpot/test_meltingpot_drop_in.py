@@ -4,9 +4,10 @@ import pytest
 import reference
 import torch
 import torchrl.envs
+from conformance import conformance_checks
 from torchrl.envs import MarlGroupMapType, check_env_specs
 
-from torchrl_envs_ext import MeltingpotEnv, MeltingpotWrapper, testing
+from torchrl_envs_ext import MeltingpotEnv, MeltingpotWrapper
 from torchrl_envs_ext.core.compat import EnvWrapper
 from torchrl_envs_ext.meltingpot import catalogue
 
@@ -62,7 +63,7 @@ def test_every_substrate_passes_check_env_specs(name, closing):
 
 
 @pytest.mark.oldest
-@pytest.mark.parametrize("check", testing.CHECKS + testing.OPTION_CHECKS)
+@pytest.mark.parametrize("check", conformance_checks())
 def test_conformance(check):
     check(lambda **kwargs: MeltingpotEnv(COOKING, max_steps=6, **kwargs), 8)
 

@@ -92,18 +92,25 @@ def test_a_batch_of_coins_draws_right_from_one_atlas(closing):
         assert "tensorflow" not in libraries and "libtorch" not in libraries
 
 
-def test_playing_is_silent_and_light_and_leaves_the_stock_import_alone():
+def test_playing_is_silent_and_light():
     done = run_python(
         "import sys\n"
         "from torchrl_envs_ext import MeltingpotEnv\n"
         f"for name in ('hidden_agenda', '{COOKING}'): MeltingpotEnv(name).rollout(3)\n"
         "assert not {'tensorflow', 'jax', 'meltingpot'} & set(sys.modules)\n"
-        "print('<', flush=True); print('<', file=sys.stderr, flush=True)\n"
+    )
+    assert not done.stdout and not done.stderr
+
+
+@pytest.mark.sweep
+def test_playing_leaves_the_stock_import_alone():
+    run_python(
+        "from torchrl_envs_ext import MeltingpotEnv\n"
+        f"MeltingpotEnv('{COOKING}').rollout(3)\n"
         "import meltingpot\n"
         "assert meltingpot.substrate.build('coins', roles=['default'] * 2).reset().first()\n"
         "assert len(meltingpot.scenario.SCENARIOS) > 200\n"
     )
-    assert done.stdout.startswith("<") and done.stderr.startswith("<")
 
 
 def test_the_engines_chatter_goes_to_logging(caplog):

@@ -15,6 +15,17 @@ from torchrl_envs_ext.testing import assert_same
 
 # Dirt falls at random in every frame, so two generators soon show.
 CLEAN_UP = {"component_overrides": {"DirtSpawner": {"delayStartOfDirtSpawning": 1}}}
+# For the Lua, which builds its world again for each restore.
+BROOK = """
+    WWWWWWWWWWWW
+    WHHHHHHHHFHW
+    WHHHHHHHHHHW
+    WHHHHHHHHHHW
+    W P P P P  W
+    W  P P P P W
+    WBBBBBBBBBBW
+    WWWWWWWWWWWW
+"""
 
 
 def river(**options):
@@ -66,7 +77,7 @@ def test_a_copy_at_any_frame_goes_on_as_the_original_does(name):
     ids=str,
 )
 def test_going_back_repeats_all_that_followed(options):
-    with started(river(max_steps=12, **options)) as env:
+    with started(river(ascii_map=BROOK, max_steps=12, **options)) as env:
         snapshot, shown = env.snapshot(), env.observe()
         first = play(env, 16)
         assert first["next", "done"].any()
@@ -98,10 +109,10 @@ def test_reseeds_follow_from_the_seed_and_never_repeat():
             worlds.append(env.render())
         return torch.stack(worlds)
 
-    env = river()
+    env = river(ascii_map=BROOK)
     native = branches(env)
     assert len(native.unique(dim=0)) == 3
-    assert torch.equal(native, branches(river(engine="lua")))
+    assert torch.equal(native, branches(river(ascii_map=BROOK, engine="lua")))
     env.set_seed(0)
     assert torch.equal(native, branches(env))
 

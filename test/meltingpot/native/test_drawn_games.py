@@ -12,6 +12,8 @@ from samples import LEVELS
 from torchrl_envs_ext import MeltingpotEnv, testing
 from torchrl_envs_ext.meltingpot import catalogue
 
+SLOW_IN_LUA = ("chemistry__two_metabolic_cycles", "fruit_market__concentric_rivers")
+
 
 def compare_some(name, first_seed, wanted, frames):
     """Some draws are no game. What the native engine refuses is left to the Lua."""
@@ -31,7 +33,9 @@ def compare_some(name, first_seed, wanted, frames):
     pytest.fail("Too few of the draws are games that the native engine plays.")
 
 
-@pytest.mark.parametrize("name", LEVELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.sweep] * (n in SLOW_IN_LUA)) for n in LEVELS]
+)
 def test_both_engines_play_a_drawn_game_alike(name):
     compare_some(name, 0, wanted=1, frames=120)
 

@@ -73,8 +73,7 @@ def test_conforms(check):
     check(build)
 
 
-@pytest.mark.oldest
-@pytest.mark.parametrize("engine", ["native", "lua"])
+@pytest.mark.parametrize("engine", [pytest.param("native", marks=pytest.mark.oldest), "lua"])
 @pytest.mark.parametrize("observations", ["rgb", "tiles"])
 def test_is_the_focal_part_of_its_substrate(make, closing, observations, engine):
     flags, focal = [False, True, False, True, True, False], [1, 3, 4]
