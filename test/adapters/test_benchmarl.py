@@ -6,10 +6,11 @@ from importlib import metadata
 
 import pytest
 import torch
+from cases import conformance_checks
 from packaging.version import Version
 from torchrl.envs import Compose, TransformedEnv
 
-from torchrl_envs_ext import MeltingpotEnv, SocialValueOrientation, benchmarl_task, testing
+from torchrl_envs_ext import MeltingpotEnv, SocialValueOrientation, benchmarl_task
 
 KITCHEN = "collaborative_cooking__cramped"
 MATRIX = "prisoners_dilemma_in_the_matrix__repeated"
@@ -127,13 +128,7 @@ def test_training_and_evaluation_each_play_one_native_batch(tmp_path, name, opti
     assert [rollout["next", "done"].sum() for rollout in evaluated] == [1] * 3
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        pytest.param(c, marks=[pytest.mark.sweep] * (c is testing.check_seeds_across_processes))
-        for c in testing.CHECKS + testing.OPTION_CHECKS
-    ],
-)
+@pytest.mark.parametrize("check", conformance_checks())
 def test_the_tasks_envs_conform(check):
     def make(seed, num_envs=None, **options):
         task = benchmarl_task(MATRIX, max_steps=5, events=True, **options)

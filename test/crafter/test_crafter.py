@@ -7,7 +7,7 @@ import crafter
 import numpy as np
 import pytest
 import torch
-from conformance import conformance_checks
+from cases import conformance_checks
 from crafter import constants, objects
 from crafter_scenes import Stock, act, always, face
 from PIL import Image

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from bsuite.environments import catch
+from cases import conformance_checks
 from dm_control import suite
 from tensordict.nn import TensorDictModule
 from torchrl.envs import check_env_specs
@@ -89,10 +90,7 @@ def test_dm_control_conforms(check):
     check(functools.partial(DMEnv, factory, num_workers=0), 25)
 
 
-@pytest.mark.parametrize(
-    "check",
-    [*IN_PROCESS, pytest.param(testing.check_seeds_across_processes, marks=pytest.mark.sweep)],
-)
+@pytest.mark.parametrize("check", conformance_checks())
 def test_bsuite_conforms(check):
     check(functools.partial(DMEnv, catch.Catch, num_workers=0), 25)
 

@@ -2,6 +2,7 @@
 
 import crowded
 import pytest
+from both_engines import edited
 from playing import compare
 
 from torchrl_envs_ext import MeltingpotEnv
@@ -36,13 +37,14 @@ CROPS = {
 
 def cropped(name):
     rows, columns = CROPS[name]
-    return "\n".join(row[columns] for row in MeltingpotEnv(name).ascii_map.split("\n")[rows])
+    part = "\n".join(row[columns] for row in MeltingpotEnv(name).ascii_map.split("\n")[rows])
+    return edited(name, ascii_map=f"\n{part}\n")
 
 
 @pytest.mark.parametrize("name", LEVELS)
 def test_level_equals_the_reference(name):
     frames, event = LEVELS[name]
-    seen = compare(name, 0, [frames], ascii_map=cropped(name) if name in CROPS else None)
+    seen = compare(cropped(name) if name in CROPS else name, 0, [frames])
     assert event is None or seen[event]
 
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from cases import pick
 from samples import LEVELS
 from torchrl.envs import check_env_specs
 
@@ -23,12 +24,6 @@ DUEL = {"ascii_map": "WWWWW\nWQAPW\nWQAPW\nWWWWW", "num_players": 2}
 def rollout(env, steps=12):
     torch.manual_seed(0)
     return env.rollout(steps, break_when_any_done=False)
-
-
-def pick(names, quick):
-    return [
-        name if name in quick else pytest.param(name, marks=pytest.mark.sweep) for name in names
-    ]
 
 
 @pytest.mark.parametrize("name", pick(catalogue.substrates(), (HARVEST, "hidden_agenda")))

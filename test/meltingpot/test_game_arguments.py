@@ -6,6 +6,7 @@ import textwrap
 import both_engines
 import pytest
 import torch
+from cases import pick
 from samples import LEVELS
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv
@@ -46,13 +47,7 @@ def test_empty_cells_at_a_maps_edges_are_kept():
     assert TypedMap.read("\n  " + "\n  ".join(rows) + "\n  ").rows == rows
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(n, marks=[pytest.mark.sweep] * (n not in LEVELS))
-        for n in catalogue.substrates()
-    ],
-)
+@pytest.mark.parametrize("name", pick(catalogue.substrates(), LEVELS))
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_substrates_own_map_typed_again_changes_nothing(name):
     stock = Blueprint(name).settings(0)

@@ -4,7 +4,7 @@ import pytest
 import reference
 import torch
 import torchrl.envs
-from conformance import conformance_checks
+from cases import conformance_checks
 from torchrl.envs import MarlGroupMapType, check_env_specs
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotWrapper

@@ -21,7 +21,7 @@ _MENDS = {
 }
 
 
-def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None, ascii_map=None):
+def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None):
     """Returns a stock substrate whose first episode is the reference one."""
     import meltingpot
     from meltingpot.utils.substrates import builder, substrate
@@ -34,8 +34,6 @@ def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None, ascii_
         settings = dict(config.lab2d_settings_builder(roles=roles, config=config))
     finally:
         random.setstate(before)
-    if ascii_map:
-        settings["simulation"] = {**settings["simulation"], "map": f"\n{ascii_map}\n"}
 
     folder = Path(meltingpot.__file__).parents[1] / settings["levelDirectory"]
     folder /= settings["levelName"]

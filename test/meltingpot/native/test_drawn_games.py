@@ -7,12 +7,13 @@ import players
 import pytest
 import recordings
 import variations
+from cases import pick
 from samples import LEVELS
 
 from torchrl_envs_ext import MeltingpotEnv, testing
 from torchrl_envs_ext.meltingpot import catalogue
 
-SLOW_IN_LUA = ("chemistry__two_metabolic_cycles", "fruit_market__concentric_rivers")
+SLOW_IN_LUA = {"chemistry__two_metabolic_cycles", "fruit_market__concentric_rivers"}
 
 
 def compare_some(name, first_seed, wanted, frames):
@@ -33,9 +34,7 @@ def compare_some(name, first_seed, wanted, frames):
     pytest.fail("Too few of the draws are games that the native engine plays.")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.sweep] * (n in SLOW_IN_LUA)) for n in LEVELS]
-)
+@pytest.mark.parametrize("name", pick(LEVELS, {*LEVELS} - SLOW_IN_LUA))
 def test_both_engines_play_a_drawn_game_alike(name):
     compare_some(name, 0, wanted=1, frames=120)
 

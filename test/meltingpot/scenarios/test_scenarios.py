@@ -8,6 +8,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from cases import conformance_checks
 from scenario_policies import (
     ACTION,
     CRAMPED,
@@ -57,13 +58,7 @@ def test_catalogue():
     assert (facts["focal_players"], facts["background_players"]) == (6, 3)
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        pytest.param(c, marks=[pytest.mark.sweep] * (c is testing.check_seeds_across_processes))
-        for c in testing.CHECKS + testing.OPTION_CHECKS
-    ],
-)
+@pytest.mark.parametrize("check", conformance_checks())
 def test_conforms(check):
     def build(**kwargs):
         return MeltingpotScenarioEnv(
