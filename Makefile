@@ -51,9 +51,10 @@ test-cuda: $(FULL)/.built ## run the GPU tests; fails without a GPU
 	$(FULL)/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
 	$(PYTEST) -m cuda
 
-lint: $(FULL)/.installed ## run ruff, mypy, clang-format and clang-tidy
+lint: $(FULL)/.installed ## run ruff, import-linter, mypy, clang-format and clang-tidy
 	$(FULL)/bin/ruff check .
 	$(FULL)/bin/ruff format --check .
+	$(FULL)/bin/lint-imports --no-cache --no-logo
 	$(FULL)/bin/mypy
 	$(FULL)/bin/clang-format --dry-run --Werror $(ENGINE_FILES)
 	$(IN_FULL) python engine/toolchain.py tidy

@@ -8,7 +8,7 @@ import torch
 from timing import PANEL, seconds_each, table
 
 from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.meltingpot import extras
+from torchrl_envs_ext.meltingpot.observing import extras
 
 CASES = {
     "One env, pixels": ({}, 40),

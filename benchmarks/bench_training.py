@@ -17,7 +17,7 @@ import pandas
 from timing import table
 
 from torchrl_envs_ext import evaluate, load_policy
-from torchrl_envs_ext.evaluation.tables import estimate
+from torchrl_envs_ext._tables import mean_and_interval
 
 PROJECT = Path(__file__).resolve().parents[1]
 TRAIN = ["-m", "torchrl_envs_ext", "train"]
@@ -47,7 +47,7 @@ def summarise(runs):
         for name, results in runs.items():
             speeds, returns = zip(*results, strict=True)
             speed = statistics.geometric_mean(speeds)
-            mean, low, high = estimate("mean", pandas.Series(returns), 0.95).values()
+            mean, low, high = mean_and_interval("mean", pandas.Series(returns), 0.95).values()
             row(
                 name,
                 f"{speed:,.0f}",

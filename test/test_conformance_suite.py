@@ -11,8 +11,8 @@ from torchrl_envs_ext import testing
 
 
 class WrongDtype(WalkEnv):
-    def _emit(self, outputs):
-        return super()._emit(outputs).apply(lambda x: x.float() if x.is_floating_point() else x)
+    def _emit(self, stepped):
+        return super()._emit(stepped).apply(lambda x: x.float() if x.is_floating_point() else x)
 
 
 class NeverBatched(WalkEnv):
@@ -61,8 +61,8 @@ class ResetsNoRow(WalkEnv):
 
 
 class Aliased(WalkEnv):
-    def _emit(self, outputs):
-        data = super()._emit(outputs)
+    def _emit(self, stepped):
+        data = super()._emit(stepped)
         kept = self.__dict__.setdefault("kept", data["position"])
         return data.set("position", kept.copy_(data["position"]))
 

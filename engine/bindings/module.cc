@@ -176,22 +176,6 @@ class PythonBatch {
     return events;
   }
 
-  // The generator's position, and each piece's kind, state, cell and facing.
-  nb::tuple inspect(int row) {
-    const Turn turn(user_);
-    const std::vector<std::string>& names = batch_.game(row).names;
-    const World world = batch_.world(row);
-    nb::list pieces;
-    for (int site = 0; site < world.game.sites.size; ++site) {
-      const auto id = static_cast<Piece>(site);
-      if (!world.exists(id)) continue;
-      pieces.append(nb::make_tuple(names[world.kind(id).name], names[world.state_name(id)],
-                                   world.position(id).x, world.position(id).y, world.facing(id)));
-    }
-    Generator copy = world.random;
-    return nb::make_tuple(world.random.position(), copy.uniform(), pieces);
-  }
-
  private:
   // Keeps a second Python thread out. A forked child does not wait for its parent's thread.
   class Turn {
@@ -283,8 +267,7 @@ NB_MODULE(_engine, module) {  // NOLINT
       .def("copy_out", &PythonBatch::copy_out)
       .def("copy_in", &PythonBatch::copy_in)
       .def("reseed", &PythonBatch::reseed)
-      .def("events", &PythonBatch::events)
-      .def("inspect", &PythonBatch::inspect);
+      .def("events", &PythonBatch::events);
 }
 
 }  // namespace engine::bindings

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torchrl_envs_ext as ext
-from torchrl_envs_ext.meltingpot import extras
+from torchrl_envs_ext.meltingpot.observing import extras
 
 HARVEST = "commons_harvest__open"
 GAME = {

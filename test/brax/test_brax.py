@@ -325,7 +325,7 @@ def test_bad_calls_leave_the_env_usable():
 
 def test_a_forked_copy_is_refused(monkeypatch):
     env = fuse()
-    monkeypatch.setattr(env._batch, "pid", -1)
+    monkeypatch.setattr(env._rows, "pid", -1)
     with pytest.raises(RuntimeError, match="spawn"):
         env.reset()
 

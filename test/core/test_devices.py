@@ -100,14 +100,14 @@ def test_actions_come_from_any_device(closing, device):
 @pytest.fixture
 def uploads(monkeypatch):
     """Makes the CPU count as a remote device, and lists the bytes of each upload."""
-    sizes, send = [], transfer.Parcel.send
+    sizes, send = [], transfer.StagingBuffer.send
 
     def counting(parcel):
         sizes.append(sum(array.nbytes for array in parcel.arrays))
         return send(parcel)
 
     monkeypatch.setattr(transfer, "is_remote", lambda device: device is not None)
-    monkeypatch.setattr(transfer.Parcel, "send", counting)
+    monkeypatch.setattr(transfer.StagingBuffer, "send", counting)
     return sizes
 
 

@@ -8,7 +8,7 @@ from toy import Walk
 from toy_env import WalkEnv, play
 
 from torchrl_envs_ext import testing
-from torchrl_envs_ext.core.compat import next_seed
+from torchrl_envs_ext._compat import next_seed
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.streams import seed_after, seed_chain
 

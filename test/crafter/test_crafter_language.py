@@ -192,7 +192,7 @@ def test_a_failing_callable_loses_no_reward(closing, fault):
 def test_rows_keep_their_own_goals(closing):
     env = closing(small(task="collect_wood", num_envs=2, num_workers=0))
     env.reset()
-    games = [simulator.env for simulator in env._batch.pool.simulator.simulators]
+    games = [simulator.env for simulator in env._rows.pool.simulator.simulators]
     for expected in ([1, 1], [1, 0]):
         for game in games:
             face(game, "tree")

@@ -21,10 +21,10 @@ from torchrl_envs_ext import (
     load_policy,
 )
 from torchrl_envs_ext.cli.main import main
-from torchrl_envs_ext.evaluation import referee
+from torchrl_envs_ext.evaluation import episode_runner
 from torchrl_envs_ext.evaluation.baselines import read_ranges
+from torchrl_envs_ext.meltingpot.bots import base, models
 from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrates
-from torchrl_envs_ext.meltingpot.scenarios import bots, models
 
 CHECKPOINT = str(FIXTURES / "policy_v1.pt")
 QUIET = {"num_workers": 0, "progress": False}
@@ -106,7 +106,7 @@ def test_results_depend_on_neither_the_batch_nor_the_engine(closing, monkeypatch
     assert together["focal_player_returns"].map(tuple).nunique() == 5
     on_lua = evaluate(policy, episodes=1, engine="lua", **shared).episodes
     pd.testing.assert_frame_equal(on_lua, together[:1])
-    monkeypatch.setitem(referee._MOST_ROWS, "native", 2)
+    monkeypatch.setitem(episode_runner._MOST_ROWS, "native", 2)
     pd.testing.assert_frame_equal(evaluate(policy, episodes=5, **shared).episodes, together)
 
 
@@ -146,7 +146,7 @@ def test_focal_policies_see_only_what_is_permitted():
 
 
 def test_a_workers_error_keeps_its_type_and_ends_the_others():
-    class Broken(bots.NoopBot):
+    class Broken(base.NoopBot):
         def join(self, observations):
             raise KeyError("broken")
 

@@ -20,7 +20,7 @@ def falls_back(game, reason, **options):
         env = MeltingpotEnv(game, **options)
     (warning,) = [each for each in seen if "native engine" in str(each.message)]
     assert reason in str(warning.message) and warning.filename == __file__
-    assert env.engine == "lua" and not env.tuned
+    assert env.engine == "lua"
     with pytest.raises(ValueError, match='engine="lua"') as error:
         MeltingpotEnv(game, engine="native", **options)
     assert reason in str(error.value)
@@ -101,13 +101,6 @@ def test_a_fallback_takes_the_threads_as_workers(closing):
 def test_what_is_beyond_the_limits_is_refused(config, limit):
     with pytest.raises(ValueError, match=limit):
         MeltingpotEnv(config, engine="native")
-
-
-def test_the_variable_asks_for_the_lua_unless_the_argument_does_not(monkeypatch, recwarn):
-    monkeypatch.setenv("TORCHRL_ENVS_STOCK_LUA", "1")
-    env = MeltingpotEnv(KITCHEN)
-    assert env.engine == "lua" and not env.tuned and not recwarn
-    assert MeltingpotEnv(KITCHEN, engine="native", prefetch=True).engine == "native"
 
 
 @pytest.mark.parametrize(

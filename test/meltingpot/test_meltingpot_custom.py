@@ -74,7 +74,7 @@ def own_level(folder, fails="never"):
 
 def test_a_users_level_runs_on_stock_code_and_equals_the_reference(tmp_path):
     config = own_level(tmp_path)
-    assert not MeltingpotEnv(config).tuned
+    assert MeltingpotEnv(config).engine == "lua"
     assert compare(config, 0, [40, 5])["any reward"] >= 45
 
 

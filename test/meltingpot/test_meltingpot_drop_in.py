@@ -8,7 +8,7 @@ from cases import conformance_checks
 from torchrl.envs import MarlGroupMapType, check_env_specs
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotWrapper
-from torchrl_envs_ext.core.compat import EnvWrapper
+from torchrl_envs_ext._compat import EnvWrapper
 from torchrl_envs_ext.meltingpot import catalogue
 
 COOKING = "collaborative_cooking__cramped"
@@ -56,7 +56,7 @@ def test_classes_and_catalogue_match_the_incumbent():
 def test_every_substrate_passes_check_env_specs(name, closing):
     env = closing(MeltingpotEnv(name))
     check_env_specs(env)
-    assert env.tuned
+    assert env.engine == "native"
     assert len(set(env.action_names)) == env.full_action_spec["agents", "action"].n
     described = {key.removeprefix("WORLD.") for key in catalogue.describe(name)["observations"]}
     assert described == set(env.observation_spec["agents", "observation"].keys())

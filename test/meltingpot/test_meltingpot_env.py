@@ -150,7 +150,7 @@ def test_options_choose_the_keys_and_dtypes():
 def test_the_permitted_observations_are_stocks():
     import meltingpot
 
-    from torchrl_envs_ext.meltingpot.env import PERMITTED_OBSERVATIONS
+    from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 
     assert PERMITTED_OBSERVATIONS == meltingpot.scenario.PERMITTED_OBSERVATIONS
 

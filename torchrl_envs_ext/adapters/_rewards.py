@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from tensordict import TensorDictBase
 
-from torchrl_envs_ext.core.snapshot import Snapshot, placement
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import RAW_REWARD
-from torchrl_envs_ext.meltingpot.shaping import checked_shaping
+from torchrl_envs_ext.meltingpot.rewards.shaping import checked_shaping
+from torchrl_envs_ext.saving.snapshot import Snapshot, placement
 
 
 class Rewards:

@@ -12,15 +12,15 @@ from gymnasium import spaces
 from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._compat import trusted_tensordict
 from torchrl_envs_ext.adapters import _games, _numpy_env
 from torchrl_envs_ext.adapters._numpy_env import Observation
-from torchrl_envs_ext.core.compat import trusted_tensordict
 from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
-from torchrl_envs_ext.core.snapshot import Snapshot
 from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, RAW_REWARD, WORLD
+from torchrl_envs_ext.saving.snapshot import Snapshot
 
 
-class Frame(NamedTuple):
+class Shown(NamedTuple):
     """What all rows show at one time. No later call writes to these arrays."""
 
     observations: Observation
@@ -57,20 +57,20 @@ class PlayerRows:
 
     def reset(
         self, seed: int | None = None, rows: np.ndarray | None = None, variant: int | None = None
-    ) -> Frame:
+    ) -> Shown:
         """Starts the next episodes, or the first of `seed`. The other rows show what they did."""
         mask = None if rows is None else TensorDict(_reset=self._by_game(rows))
         # The public methods merge and check TensorDicts, which costs more than a small batch.
         data = self.env._reset(mask, seed=seed, variant=variant)
         self.rewards.restart(slice(None) if rows is None else rows[:: self.players])
-        return self._frame(data)
+        return self._shown(data)
 
-    def restore(self, snapshot: Snapshot, games: Any, reseed: bool) -> Frame:
+    def restore(self, snapshot: Snapshot, games: Any, reseed: bool) -> Shown:
         if self.ended is None and games is not None:
             raise RuntimeError("Some games have no episode yet. Call reset(), or restore them all.")
-        return self._frame(self.rewards.restore(snapshot, games, reseed))
+        return self._shown(self.rewards.restore(snapshot, games, reseed))
 
-    def step(self, actions: Any) -> tuple[Frame, np.ndarray]:
+    def step(self, actions: Any) -> tuple[Shown, np.ndarray]:
         """Returns the next frame and the rewards. Rows that had ended restart, unpaid."""
         if self.ended is None:
             raise RuntimeError("The env has not been reset. Call reset() before step().")
@@ -85,7 +85,7 @@ class PlayerRows:
         self.rewards.shape(data)
         rewards = data.get(self._group).get("reward").numpy().reshape(-1)
         rewards[self.ended] = 0  # A shaping may charge players who are paid nothing.
-        return self._frame(data), rewards
+        return self._shown(data), rewards
 
     def _checked(self, actions: Any, ended: np.ndarray) -> np.ndarray:
         given, count = np.asarray(actions), self.action_space.n
@@ -109,7 +109,7 @@ class PlayerRows:
     def _by_game(self, rows: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(rows[:: self.players].copy())
 
-    def _frame(self, data: TensorDictBase) -> Frame:
+    def _shown(self, data: TensorDictBase) -> Shown:
         players = data.get(self._group)
         infos: dict[str, Any] = {}
         observations = {
@@ -126,7 +126,7 @@ class PlayerRows:
             }
         terminated, truncated = (flags.repeat(self.players) for flags in _numpy_env.endings(data))
         self.ended = terminated | truncated
-        return Frame(observations, infos, terminated, truncated)
+        return Shown(observations, infos, terminated, truncated)
 
     def worlds(self) -> np.ndarray:
         """Returns each game's picture of the world."""

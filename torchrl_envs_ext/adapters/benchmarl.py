@@ -17,7 +17,7 @@ from torchrl.envs import DTypeCastTransform, EnvBase, FlattenObservation, Transf
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
 from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, RAW_REWARD
-from torchrl_envs_ext.meltingpot.shaping import checked_shaping
+from torchrl_envs_ext.meltingpot.rewards.shaping import checked_shaping
 
 __all__ = ["MeltingpotTask"]
 

@@ -13,9 +13,9 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters import _games
-from torchrl_envs_ext.core.snapshot import Snapshot
-from torchrl_envs_ext.meltingpot.events import Event
 from torchrl_envs_ext.meltingpot.keys import PLAYERS, VARIANT, WORLD
+from torchrl_envs_ext.meltingpot.observing.events import Event
+from torchrl_envs_ext.saving.snapshot import Snapshot
 
 __all__ = ["DMEnvSubstrate"]
 

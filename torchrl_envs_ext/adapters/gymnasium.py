@@ -16,7 +16,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._match import Match
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._screens import METADATA, check_mode
-from torchrl_envs_ext.core.snapshot import Snapshot
+from torchrl_envs_ext.saving.snapshot import Snapshot
 
 __all__ = ["FocalPlayerEnv"]
 

@@ -15,7 +15,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
 from torchrl_envs_ext.adapters._screens import METADATA, Screen, check_mode
-from torchrl_envs_ext.core.snapshot import Snapshot
+from torchrl_envs_ext.saving.snapshot import Snapshot
 
 __all__ = ["MeltingpotVectorEnv"]
 

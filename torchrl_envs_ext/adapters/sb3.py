@@ -17,8 +17,8 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
 from torchrl_envs_ext.adapters._screens import METADATA
-from torchrl_envs_ext.core.snapshot import Snapshot
 from torchrl_envs_ext.core.streams import seed_chain
+from torchrl_envs_ext.saving.snapshot import Snapshot
 
 __all__ = ["MeltingpotVecEnv"]
 

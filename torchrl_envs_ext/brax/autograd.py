@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
 
-from torchrl_envs_ext.brax.batch import BraxBatch, Transition
 from torchrl_envs_ext.brax.bridge import to_jax
 from torchrl_envs_ext.brax.programs import Packed
+from torchrl_envs_ext.brax.rows import BraxRows, Transition
 
 STATE = "state"
 
@@ -44,14 +44,14 @@ class _Step(torch.autograd.Function):
 class Graph:
     """Shows the state of a batch, and links each step to the one before."""
 
-    def __init__(self, batch: BraxBatch, shape: torch.Size) -> None:
-        self._batch, self._derivatives = batch, batch.programs.derivatives
+    def __init__(self, batch: BraxRows, shape: torch.Size) -> None:
+        self._rows, self._derivatives = batch, batch.programs.derivatives
         self._shape = (*shape, self._derivatives.width)
         self._last_step: TensorDict | None = None
 
     def state(self) -> torch.Tensor:
         """Returns the present state, with no history."""
-        return torch.from_dlpack(self._derivatives.flatten(self._batch.rows)).view(self._shape)
+        return torch.from_dlpack(self._derivatives.flatten(self._rows.states)).view(self._shape)
 
     def read(self, tensordict: TensorDictBase, used: np.ndarray) -> torch.Tensor:
         """Returns the TensorDict's state, if it is the present one in the rows that are used."""
@@ -75,7 +75,7 @@ class Graph:
         self, state: torch.Tensor, action: torch.Tensor, step: Transition, packed: Packed
     ) -> tuple[Packed, torch.Tensor]:
         """Returns the outputs and the state after a step, as tensors with their history."""
-        derivatives, rules = self._derivatives, self._batch.rules
+        derivatives, rules = self._derivatives, self._rows.rules
         outputs = {name: torch.from_dlpack(array) for name, array in packed.items()}
         floats = {name: x for name, x in outputs.items() if x.is_floating_point()}
         names = list(floats)

@@ -15,14 +15,14 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.brax import arguments, library
-from torchrl_envs_ext.core import state_format
 from torchrl_envs_ext.core.base import SeededEnv, check_float_dtype
 from torchrl_envs_ext.core.specs import Route, composite_spec, field_spec
 from torchrl_envs_ext.protocol import Field
+from torchrl_envs_ext.saving import state_format
 
 if TYPE_CHECKING:
-    from torchrl_envs_ext.brax.batch import BraxBatch
     from torchrl_envs_ext.brax.programs import Packed, Programs
+    from torchrl_envs_ext.brax.rows import BraxRows
 
 _MODES = ("normal", "fast", "envpool", "disabled")
 _NOT_OBSERVED = ("reward", "done", "terminated", "truncated", "stepped")
@@ -42,7 +42,7 @@ class BraxBase(SeededEnv):
 
     git_url = "https://github.com/google/brax"
     libname = "brax"
-    _batch: BraxBatch
+    _rows: BraxRows
     _resumes = True
 
     def __init__(
@@ -88,12 +88,12 @@ class BraxBase(SeededEnv):
 
         # These import JAX, which `build` has shown to be installed.
         from torchrl_envs_ext.brax.autograd import Graph
-        from torchrl_envs_ext.brax.batch import BraxBatch
         from torchrl_envs_ext.brax.bridge import TorchToJax, physics_device
+        from torchrl_envs_ext.brax.rows import BraxRows
 
         jax_device, shared = physics_device(device)
-        self._batch = BraxBatch(programs, shape.numel(), seed, mode, rules, jax_device)
-        self._graph: Graph | None = Graph(self._batch, shape) if requires_grad else None
+        self._rows = BraxRows(programs, shape.numel(), seed, mode, rules, jax_device)
+        self._graph: Graph | None = Graph(self._rows, shape) if requires_grad else None
         self._mode, self._rules, self._lock = mode, rules, threading.RLock()
         self._truncate, self._float_dtype = truncate, float_dtype
         low, high = library.action_range(programs.env, action_bounds)
@@ -136,7 +136,7 @@ class BraxBase(SeededEnv):
 
     def _make_specs(self, env: None) -> None:
         batch, device = self.batch_size, self.device
-        fields = {key: _shown(field) for key, field in self._batch.programs.fields.items()}
+        fields = {key: _shown(field) for key, field in self._rows.programs.fields.items()}
         keys = [key for key in fields if key[0] not in _NOT_OBSERVED]
         routes = [Route(key, key) for key in keys + [("stepped",)] * self._idles]
         floats: dict[str, Any] = {"float_dtype": self._float_dtype, "device": device}
@@ -145,7 +145,7 @@ class BraxBase(SeededEnv):
         self.action_spec = field_spec(self._action, batch, device=device)
         self.full_done_spec = self._done_spec(self._truncate)
         if self._graph:
-            programs = self._batch.programs
+            programs = self._rows.programs
             field = Field((programs.derivatives.width,), programs.float_dtype)
             self.observation_spec["state"] = field_spec(field, batch, device=device)
             self.state_spec["state"] = field_spec(field, batch, device=device)
@@ -158,21 +158,21 @@ class BraxBase(SeededEnv):
             for composite in (self.observation_spec, self.full_done_spec)
             for key, spec in composite.items(True, True)
         }
-        programs, paid = self._batch.programs, {("reward",): self.reward_spec}
+        programs, paid = self._rows.programs, {("reward",): self.reward_spec}
         self._reset_outputs = JaxToTorch(programs, specs, self.batch_size)
         self._step_outputs = JaxToTorch(programs, specs | paid, self.batch_size)
 
     @contextlib.contextmanager
     def _turn(self, doing: str, *, in_episode: bool = False) -> Iterator[None]:
         """Checks that the env can be used, and makes other threads wait until it has been."""
-        if self._batch.pid != os.getpid():
+        if self._rows.pid != os.getpid():
             raise RuntimeError(
                 f"Cannot {doing} in a forked process, where JAX would hang. Batch with "
                 "num_envs, or start processes with the 'spawn' method."
             )
         with self._lock:
             self._require_open(doing)
-            if in_episode and not self._batch.started.all():
+            if in_episode and not self._rows.started.all():
                 raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
             yield
 
@@ -185,11 +185,11 @@ class BraxBase(SeededEnv):
         mask = self._mask(tensordict, "_reset")
         with self._turn("reset"):
             if seed is not None:
-                self._reseed_rows(seed, self._rows(mask))
+                self._reseed_rows(seed, self._selected(mask))
             if not self._graph or mask is None:
-                return self._show(self._batch.reset(mask))
-            held = self._batch.held(mask)
-            data = self._show(self._batch.reset(mask))
+                return self._show(self._rows.reset(mask))
+            held = self._rows.held(mask)
+            data = self._show(self._rows.reset(mask))
             self._graph.keep_history(data, held)
             return data
 
@@ -204,13 +204,13 @@ class BraxBase(SeededEnv):
     def _advance(self, tensordict: TensorDictBase) -> TensorDict:
         mask = self._mask(tensordict, "_step")
         if mask is None:
-            mask = np.ones(self._batch.size, np.bool_)
-        moving, graph = self._batch.moving(mask), self._graph
+            mask = np.ones(self._rows.size, np.bool_)
+        moving, graph = self._rows.moving(mask), self._graph
         actions = self._actions.read(tensordict, moving)
         if not graph:
-            return self._emit(self._step_outputs, self._batch.step(actions, mask)[0])
+            return self._emit(self._step_outputs, self._rows.step(actions, mask)[0])
         before = graph.read(tensordict, moving)
-        packed, transition = self._batch.step(actions, mask)
+        packed, transition = self._rows.step(actions, mask)
         action = tensordict.get("action")
         data = self._emit(self._step_outputs, *graph.link(before, action, transition, packed))
         graph.remember(data if self._idles else None)
@@ -230,14 +230,14 @@ class BraxBase(SeededEnv):
     def observe(self) -> TensorDict:
         """Returns the current observations and flags again, in the form of `reset`."""
         with self._turn("observe", in_episode=True):
-            return self._show(self._batch.observe())
+            return self._show(self._rows.observe())
 
     def _identity(self) -> dict[str, Any]:
-        from torchrl_envs_ext.brax.snapshot import layout_digest
+        from torchrl_envs_ext.brax.physics_bytes import layout_digest
 
         return {
             **library.describe(self._env),
-            "arrays": layout_digest(self._batch.programs.row_shapes),
+            "arrays": layout_digest(self._rows.programs.row_shapes),
             "batch_size": list(self.batch_size),
             "frame_skip": self.frame_skip,
             "episode_length": self.episode_length,
@@ -251,7 +251,7 @@ class BraxBase(SeededEnv):
             # A module that holds this env is saving its weights, and would not load a game.
             return super().state_dict(**module_options)
         with self._turn("save the state"):
-            (places, physics), seeded = self._batch.save(), self._batch.seeded
+            (places, physics), seeded = self._rows.save(), self._rows.seeded
         return state_format.seal(places, "physics", physics, self._identity(), {}, seeded)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
@@ -266,7 +266,7 @@ class BraxBase(SeededEnv):
         if state_format.is_blank(state_dict):
             return
         with self._turn("load a state"):
-            self._batch.restore(*state_format.unseal(state_dict, "physics", self._identity()))
+            self._rows.restore(*state_format.unseal(state_dict, "physics", self._identity()))
             self._note_seeding(bool(state_dict["seeded"]))
             if self._graph:
                 self._graph.remember(None)
@@ -283,7 +283,7 @@ class BraxBase(SeededEnv):
         import jax
 
         with self._turn("read the state", in_episode=True):
-            state = self._batch.rows.state
+            state = self._rows.states.state
         return jax.tree.map(lambda x: x.reshape((*self.batch_size, *x.shape[1:])), state)
 
     def render(
@@ -293,13 +293,13 @@ class BraxBase(SeededEnv):
         from torchrl_envs_ext.brax.pictures import draw
 
         with self._turn("render", in_episode=True):
-            state = self._batch.rows.state.pipeline_state
-        pictures = draw(self._env, state, self._batch.size, height, width, camera)
+            state = self._rows.states.state.pipeline_state
+        pictures = draw(self._env, state, self._rows.size, height, width, camera)
         return torch.from_numpy(pictures).view(*self.batch_size, *pictures.shape[1:])
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         """Releases the state. Closing twice is harmless."""
         self.is_closed = True
-        self._batch.close()
+        self._rows.close()
         if self._graph:
             self._graph.remember(None)

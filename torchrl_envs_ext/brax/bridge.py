@@ -12,9 +12,9 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 from torchrl.data import TensorSpec
 
+from torchrl_envs_ext._compat import trusted_tensordict
 from torchrl_envs_ext.brax.programs import Packed, Programs
 from torchrl_envs_ext.core.actions import Actions
-from torchrl_envs_ext.core.compat import trusted_tensordict
 from torchrl_envs_ext.core.specs import Route, torch_dtype
 from torchrl_envs_ext.protocol import Field, Key
 

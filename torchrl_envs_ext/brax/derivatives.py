@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-
-if TYPE_CHECKING:
-    from torchrl_envs_ext.brax.programs import Packed, Programs, RowState
 
 
 def is_float(leaf: Any) -> bool:
@@ -24,38 +22,41 @@ def gate(open_: Any, tree: Any) -> Any:
 
 
 class Derivatives:
-    """Sees each row's state as one vector of `width` floats."""
+    """Sees each row's state as one vector of `width` floats.
 
-    def __init__(self, programs: Programs) -> None:
-        self._programs = programs
-        self.width = sum(x.size for x in jax.tree.leaves(programs.row_shapes) if is_float(x))
+    Args:
+        advance: Plays one step, as `Programs.advance` does.
+        row_shapes: The shapes of one row's state.
+    """
+
+    def __init__(self, advance: Callable[..., Any], row_shapes: Any, float_dtype: Any) -> None:
+        self._advance, self._float_dtype = advance, float_dtype
+        self.width = sum(x.size for x in jax.tree.leaves(row_shapes) if is_float(x))
         self.flatten = jax.jit(self._flatten)
         self.pull_back = jax.jit(self._pull_back)
 
-    def _flatten(self, rows: RowState) -> Any:
+    def _flatten(self, rows: Any) -> Any:
         floats = filter(is_float, jax.tree.leaves(rows))
         columns = [x.reshape(len(x), math.prod(x.shape[1:])) for x in floats]
-        return jnp.concatenate(columns, axis=1, dtype=self._programs.float_dtype)
+        return jnp.concatenate(columns, axis=1, dtype=self._float_dtype)
 
     def _pull_back(
-        self, rows: RowState, actions: Any, mask: Any, rules: Any, later: tuple[Any, Packed]
+        self, rows: Any, actions: Any, mask: Any, rules: Any, later: tuple[Any, dict[str, Any]]
     ) -> tuple[Any, Any]:
         """Returns the gradients of the state and actions, given those of the step's results.
 
         It plays the step again, so a graph need keep only each step's inputs.
         """
 
-        def step(flat: Any, actions: Any) -> tuple[Any, Packed]:
-            after, packed = self._programs.advance(
-                _unflatten(flat, rows), actions, mask, rules, gated=True
-            )
+        def step(flat: Any, actions: Any) -> tuple[Any, dict[str, Any]]:
+            after, packed = self._advance(_unflatten(flat, rows), actions, mask, rules, gated=True)
             return self._flatten(after), {name: packed[name] for name in later[1]}
 
         state, action = jax.vjp(step, self._flatten(rows), actions)[1](later)
         return state, action
 
 
-def _unflatten(flat: Any, like: RowState) -> Any:
+def _unflatten(flat: Any, like: Any) -> Any:
     leaves, structure = jax.tree.flatten(like)
     start = 0
     for index, leaf in enumerate(leaves):

@@ -6,9 +6,9 @@ import functools
 import inspect
 from typing import Any
 
+from torchrl_envs_ext._compat import classproperty
 from torchrl_envs_ext.brax import library
 from torchrl_envs_ext.brax.base import BraxBase
-from torchrl_envs_ext.core.compat import classproperty
 
 __all__ = ["BraxEnv", "BraxWrapper"]
 

@@ -46,7 +46,7 @@ class Programs:
         self.draw = jax.jit(jax.vmap(start))
         self.restart = jax.jit(self._restart)
         self.step = jax.jit(self.advance)
-        self.derivatives = Derivatives(self)
+        self.derivatives = Derivatives(self.advance, self.row_shapes, self.float_dtype)
 
     def _start(self, seed: Any) -> RowState:
         state = self.env.reset(jax.random.PRNGKey(seed))

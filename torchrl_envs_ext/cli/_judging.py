@@ -13,7 +13,8 @@ import torchrl_envs_ext
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.cli import _arguments
 from torchrl_envs_ext.cli._table import print_table
-from torchrl_envs_ext.meltingpot.scenarios import catalogue, scripted
+from torchrl_envs_ext.meltingpot.bots import scripted
+from torchrl_envs_ext.meltingpot.scenarios import catalogue
 
 PLAYERS = "a checkpoint, `random`, or a scripted player such as scripted:greedy"
 _WRITERS = {"csv": "to_csv", "json": "to_json", "plot": "plot"}

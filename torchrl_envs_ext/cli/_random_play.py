@@ -11,7 +11,7 @@ import torch
 from tensordict import TensorDictBase
 from tqdm import tqdm
 
-from torchrl_envs_ext.core.collector import Collector
+from torchrl_envs_ext.collecting.collector import Collector
 
 _BATCH_STEPS = 50
 

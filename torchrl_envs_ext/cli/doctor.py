@@ -68,10 +68,6 @@ def _native_engine() -> _Finding:
             "PROBLEM", subject, f"does not load ({error}). Run: {_checks.install_command()}"
         )
     facts = f"{len(_engine.levels())} levels, {_engine.vector_instructions()} instructions"
-    if checked.stock_lua_is_forced():
-        return _Finding(
-            "absent", subject, f"{facts}; passed over, since TORCHRL_ENVS_STOCK_LUA is set"
-        )
     if root := source.installed() or source.cached():
         scripts = root.glob("meltingpot/lua/levels/*/init.lua")
         if reasons := sorted({r for script in scripts if (r := checked.difference(root, script))}):

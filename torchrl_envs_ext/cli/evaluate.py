@@ -13,7 +13,7 @@ import torchrl_envs_ext
 from torchrl_envs_ext.cli import _judging
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
-from torchrl_envs_ext.meltingpot.scenarios.population import Cast
+from torchrl_envs_ext.meltingpot.scenarios.population import ScenarioSpec
 
 _Members = Mapping[str, Mapping[str, Any]]
 """For each checkpoint, its policies, by the names that `evaluate` gives them."""
@@ -115,7 +115,7 @@ def _usual(members: _Members, own_bots: object, game: Mapping[str, Any]) -> list
     for name in () if game else catalogue.scenarios(*trained):
         try:
             if not own_bots:
-                Cast.of(catalogue.get_config(name)).background()
+                ScenarioSpec.of(catalogue.get_config(name)).background()
             names.append(name)
         except (FileNotFoundError, ImportError) as error:
             skipped.append(name)

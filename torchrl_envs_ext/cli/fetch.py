@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from torchrl_envs_ext.meltingpot.scenarios import models
+from torchrl_envs_ext.meltingpot.bots import models
 from torchrl_envs_ext.meltingpot.stock import source
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.cli import _arguments, simulators
-from torchrl_envs_ext.meltingpot import extras
+from torchrl_envs_ext.meltingpot.observing import extras
 
 _GROUP = "agents"
 _FIXED = ("num_envs", "num_workers", "group_map", "categorical_actions", "observations", "device")
@@ -98,7 +98,7 @@ class _Others:
     """Moves every player. The one that the keyboard has is then overruled."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        from torchrl_envs_ext.evaluation.checkpoint import load_policy
+        from torchrl_envs_ext.policies.checkpoint import load_policy
 
         self._names = names
         self._policies = [None if n == "random" else load_policy(n, group=_GROUP) for n in names]

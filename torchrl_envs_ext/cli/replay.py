@@ -88,10 +88,10 @@ def _read_state(file: str) -> Mapping[str, Any]:
 
 
 def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
-    from torchrl_envs_ext.core import state_format
     from torchrl_envs_ext.meltingpot.variants import ARGUMENTS
+    from torchrl_envs_ext.saving import state_format
 
-    state_format.check_version(state, "the state_dict() of an env")
+    state_format.check_versioned(state, "the state_dict() of an env")
     if "physics" in state:
         raise ValueError(
             "A Brax state holds one moment, and no steps to play again. Build its env in Python, "

@@ -14,8 +14,8 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Composite
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.compat import EnvWrapper
-from torchrl_envs_ext.core.recipe import PicklesAsRecipe
+from torchrl_envs_ext._compat import EnvWrapper
+from torchrl_envs_ext.core.copies import Origin, copied
 from torchrl_envs_ext.core.specs import field_spec
 from torchrl_envs_ext.core.step_mdp import FastStepMDP
 from torchrl_envs_ext.core.streams import Streams, seed_after, seed_chain
@@ -42,16 +42,25 @@ def check_float_dtype(float_dtype: torch.dtype | None) -> None:
         raise ValueError(f"float_dtype must be a floating torch dtype, got {float_dtype!r}.")
 
 
-class SeededEnv(PicklesAsRecipe, EnvWrapper):
+class SeededEnv(EnvWrapper):
     """A TorchRL env whose rows each play a stream of episodes.
 
-    A subclass sets `_batch` before it calls `__init__`, and skips frames itself.
+    A subclass sets `_rows` before it calls `__init__`, and skips frames itself.
     """
 
     _has_frame_skip = True
     _resumes = False
     """Whether `state_dict` holds the episodes in progress."""
-    _batch: Streams
+    _rows: Streams
+    _origin: Origin
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        env = super().__new__(cls)
+        env.__dict__["_origin"] = Origin(copied(args), copied(kwargs))  # It is no module yet.
+        return env
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return self._origin.reduce(type(self), self.device)
 
     def _check_kwargs(self, kwargs: dict[str, Any]) -> None:
         pass
@@ -78,9 +87,9 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
                 "or pass a factory along with create_env_kwargs."
             )
         # A spawned process has just built a copy: a second one would double its workers.
-        spare = self._spare_in == os.getpid() and not any(self._batch.episodes)
+        spare = self._origin.spare_in == os.getpid() and not any(self._rows.episodes)
         env = self if spare else copy.copy(self)
-        env._spare_in = None
+        env._origin.spare_in = None
         return env
 
     def __enter__(self) -> Self:
@@ -95,12 +104,12 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
     @property
     def seeds(self) -> list[int]:
         """Each row's seed: a single env with that seed plays the same episodes."""
-        return self._batch.upcoming.streams.tolist()
+        return self._rows.upcoming.streams.tolist()
 
     @property
     def episode_seed(self) -> Any:
         """The current episode's engine seed (None before a reset); a list for a batch."""
-        return self._per_row([e and e.seed for e in self._batch.episodes])
+        return self._per_row([e and e.seed for e in self._rows.episodes])
 
     def _per_row(self, values: list[Any]) -> Any:
         return values if self.batch_size else values[0]
@@ -121,18 +130,18 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         pass  # set_seed did it, since it alone knows `static_seed`.
 
     def _restart_streams(self, seed: int, static: bool) -> None:
-        size = self._batch.size
-        self._batch.reseed([seed] * size if static else seed_chain(seed, size))
-        self._seeding = (seed, static)
+        size = self._rows.size
+        self._rows.reseed([seed] * size if static else seed_chain(seed, size))
+        self._origin.seeding = (seed, static)
 
     def _note_seeding(self, seeded: bool) -> None:
         seeds = self.seeds
-        self._batch.seeded = seeded
-        self._seeding = (seeds[0], len(set(seeds)) == 1) if seeded else None
+        self._rows.seeded = seeded
+        self._origin.seeding = (seeds[0], len(set(seeds)) == 1) if seeded else None
 
     def state_dict(self, **module_options: Any) -> Any:
         """Warns, in an env that cannot resume, that its episodes are not in the result."""
-        if module_options.get("destination") is None and any(self._batch.episodes):
+        if module_options.get("destination") is None and any(self._rows.episodes):
             warnings.warn(
                 f"A {type(self).__name__} cannot resume: its state_dict() holds no episode and no "
                 "seed. To play the same episodes again, keep env.seeds.",
@@ -142,22 +151,22 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
         return super().state_dict(**module_options)
 
     def _has_shortcuts(self) -> bool:
-        """Tells whether the env is a `ShortcutEnv` whose ways of stepping are all its own."""
+        """Tells whether the env is a `SimulatorEnv` whose ways of stepping are all its own."""
         return False
 
     def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
         mask = None if tensordict is None else tensordict.get(key, None)
         if mask is None:
             return None
-        if mask.numel() != self._batch.size:
+        if mask.numel() != self._rows.size:
             raise ValueError(
                 f"The {key!r} mask has shape {tuple(mask.shape)}; expected one flag per env: "
                 f"{(*self.batch_size, 1)}."
             )
         return mask.reshape(-1).bool().numpy(force=True)
 
-    def _rows(self, mask: np.ndarray | None) -> Sequence[int]:
-        return range(self._batch.size) if mask is None else np.flatnonzero(mask).tolist()
+    def _selected(self, mask: np.ndarray | None) -> Sequence[int]:
+        return range(self._rows.size) if mask is None else np.flatnonzero(mask).tolist()
 
     def _step_proc_data(self, next_tensordict_out: TensorDict) -> TensorDict:
         if self.run_type_checks:
@@ -179,9 +188,9 @@ class SeededEnv(PicklesAsRecipe, EnvWrapper):
     def _reseed_rows(self, seed: int, rows: Sequence[int]) -> None:
         """Applies `reset(seed=)`; the other rows keep their streams."""
         seed = _checks.integer("seed", seed, minimum=0)
-        before = self._batch.upcoming
+        before = self._rows.upcoming
         self._restart_streams(seed, False)
-        self._batch.upcoming.copy_from(before, ~self._batch.mask(rows))
+        self._rows.upcoming.copy_from(before, ~self._rows.mask(rows))
 
     def _require_open(self, doing: str) -> None:
         if self.is_closed:

@@ -14,19 +14,23 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._compat import holds_only_tensors, plain_entries
+from torchrl_envs_ext.core import shortcuts
 from torchrl_envs_ext.core.actions import Actions
-from torchrl_envs_ext.core.base import batch_shape, check_float_dtype
-from torchrl_envs_ext.core.batch import Batch
-from torchrl_envs_ext.core.outputs import BufferedLeaf, DrawnLeaf, Leaf, Outputs, Uploader
-from torchrl_envs_ext.core.recording import Recording
-from torchrl_envs_ext.core.shortcuts import ShortcutEnv
+from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
+from torchrl_envs_ext.core.leaves import BufferedLeaf, DrawnLeaf, Leaf
+from torchrl_envs_ext.core.outputs import Outputs
+from torchrl_envs_ext.core.rows import Rows
 from torchrl_envs_ext.core.specs import Route, composite_spec
 from torchrl_envs_ext.pool.buffers import Buffers
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.loop import SimulatorLoop
-from torchrl_envs_ext.pool.share import Factory
+from torchrl_envs_ext.pool.shard import Factory
 from torchrl_envs_ext.protocol import Layout, RowConfig
+from torchrl_envs_ext.rollouts import rollout
+from torchrl_envs_ext.rollouts.array_pool import TensorPool
+from torchrl_envs_ext.rollouts.recording import Recording
 
 _WORKER_TIMEOUT = 300.0
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -38,14 +42,14 @@ def one_at_a_time(method: _Method) -> _Method:
     @functools.wraps(method)
     def locked(env: SimulatorEnv, *args: Any, **kwargs: Any) -> Any:
         if not env.is_closed:
-            env._batch.adopt()  # The lock's holder may have stayed behind in a parent process.
-        with env._batch.lock:
+            env._rows.adopt()  # The lock's holder may have stayed behind in a parent process.
+        with env._rows.lock:
             return method(env, *args, **kwargs)
 
     return cast(_Method, locked)
 
 
-class SimulatorEnv(ShortcutEnv):
+class SimulatorEnv(SeededEnv):
     """A TorchRL env over one `Simulator`, or a batch of them.
 
     Args:
@@ -69,8 +73,7 @@ class SimulatorEnv(ShortcutEnv):
             with a warning, and go on.
     """
 
-    _batch: Batch
-    _recording: Recording | None = None
+    _rows: Rows
     _one_simulator_per_worker = False
     """Set for engines that allow one instance a process."""
 
@@ -115,7 +118,7 @@ class SimulatorEnv(ShortcutEnv):
         self._truncate = _checks.flag("truncate", truncate)
         allow_done_after_reset = _checks.flag("allow_done_after_reset", allow_done_after_reset)
         config = RowConfig(frame_skip, max_steps)
-        self._batch = Batch(
+        self._rows = Rows(
             factory, config, num_envs or 1, seed, workers, worker_timeout, policy == "restart"
         )
         try:
@@ -126,7 +129,7 @@ class SimulatorEnv(ShortcutEnv):
                 allow_done_after_reset=allow_done_after_reset,
             )
         except BaseException:
-            self._batch.pool.close()
+            self._rows.pool.close()
             raise
 
     def _plan_workers(self, envs: int | None, workers: int | None) -> tuple[int | None, int]:
@@ -169,20 +172,17 @@ class SimulatorEnv(ShortcutEnv):
         )
         self.full_done_spec = self._done_spec(self._truncate)
         flags = self.full_done_spec.keys(leaves_only=True)
-        self._flags = {name: np.zeros(self._batch.size, np.bool_) for name in flags}
+        self._flags = {name: np.zeros(self._rows.size, np.bool_) for name in flags}
         self._actions = Actions(layout.actions, actions, batch, one_hot)
 
     def _init_env(self) -> None:
-        self._arrays = buffers = self._batch.pool.buffers
+        self._arrays = buffers = self._rows.pool.buffers
         observations, _, rewards = self._placed
-        state = [*self._observation_leaves(observations), *self._flag_leaves()]
+        shown = [*self._observation_leaves(observations), *self._flag_leaves()]
         paid = self._leaves(rewards, buffers.rewards, self.full_reward_spec)
-        drawn = [leaf for leaf in state if isinstance(leaf, DrawnLeaf)]
-        uploader = Uploader(drawn, getattr(self._batch.pool, "simulator", None))
-        self._reset_outputs = Outputs(state, self.batch_size, self._batch.draw, uploader)
-        self._step_outputs = Outputs(
-            [*state, *paid], self.batch_size, self._batch.draw, uploader, stepped=True
-        )
+        simulator = getattr(self._rows.pool, "simulator", None)
+        self._outputs = Outputs(shown, paid, self.batch_size, self._rows.draw, simulator)
+        self._rollout_pool = TensorPool()
 
     def _leaves(self, routes: Sequence[Route], arrays: Any, spec: Any) -> list[Leaf]:
         return [BufferedLeaf(r, arrays[r.source], spec[r.key], self.batch_size) for r in routes]
@@ -200,18 +200,18 @@ class SimulatorEnv(ShortcutEnv):
 
     def _observation_leaves(self, routes: Sequence[Route]) -> list[Leaf]:
         fields, spec = self._layout.observations, self.observation_spec
-        if self._batch.pool.unbuffered:
+        if self._rows.pool.unbuffered:
             return [DrawnLeaf(r, fields[r.source], spec[r.key], self.batch_size) for r in routes]
         return self._leaves(routes, self._arrays.observations, spec)
 
     @property
     def _layout(self) -> Layout:
-        return self._batch.pool.layout
+        return self._rows.pool.layout
 
     @property
     def _local_simulator(self) -> Any:
         """The simulator of a single env that runs in this process, or None."""
-        batch = self.__dict__["_batch"]
+        batch = self.__dict__["_rows"]
         if not isinstance(batch.pool, LocalPool) or batch.size > 1:
             return None
         simulator = batch.pool.simulator
@@ -221,18 +221,18 @@ class SimulatorEnv(ShortcutEnv):
     def seeds(self) -> list[int]:
         """Each row's seed: a single env with that seed plays the same episodes."""
         if not self.is_closed:
-            self._batch.adopt()
+            self._rows.adopt()
         return super().seeds
 
     @property
     def worker_pids(self) -> list[int]:
         """The process ids of the live workers."""
-        return self._batch.pool.pids
+        return self._rows.pool.pids
 
     def _ready(self, doing: str) -> None:
         self._require_open(doing)
-        self._batch.adopt()
-        if self._arrays is not self._batch.pool.buffers:
+        self._rows.adopt()
+        if self._arrays is not self._rows.pool.buffers:
             self._init_env()
 
     @one_at_a_time
@@ -240,12 +240,12 @@ class SimulatorEnv(ShortcutEnv):
         self, tensordict: TensorDictBase | None = None, *, seed: int | None = None, **options: Any
     ) -> TensorDict:
         self._ready("reset")
-        rows = self._rows(self._mask(tensordict, "_reset"))
+        rows = self._selected(self._mask(tensordict, "_reset"))
         if seed is not None:
             self._reseed_rows(seed, rows)
         options.pop("set_state", None)
         self._reset_rows(rows, options)
-        return self._emit(self._reset_outputs)
+        return self._emit(stepped=False)
 
     def _reset_proc_data(self, tensordict: Any, tensordict_reset: TensorDict) -> TensorDict:
         if tensordict is None:
@@ -253,25 +253,25 @@ class SimulatorEnv(ShortcutEnv):
         return super()._reset_proc_data(tensordict, tensordict_reset)
 
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
-        self._batch.reset(rows, options)
+        self._rows.reset(rows, options)
 
     @one_at_a_time
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         self._ready("step")
         mask = self._mask(tensordict, "_step")
-        rows = self._rows(mask)
-        self._batch.check_steppable(rows)
+        rows = self._selected(mask)
+        self._rows.check_steppable(rows)
         self._actions.write(tensordict, mask, self._arrays.actions)
         self._step_rows(rows)
         if mask is not None:
             for reward in self._arrays.rewards.values():
                 reward[~mask] = 0
-        return self._emit(self._step_outputs)
+        return self._emit(stepped=True)
 
     def _step_rows(self, rows: Sequence[int]) -> None:
-        self._batch.step(rows)
+        self._rows.step(rows)
 
-    def _emit(self, outputs: Outputs) -> TensorDict:
+    def _emit(self, stepped: bool) -> TensorDict:
         endings, flags = self._arrays.endings, self._flags
         flags["done"][:] = endings
         if self._truncate:
@@ -279,38 +279,69 @@ class SimulatorEnv(ShortcutEnv):
             flags["truncated"][:] = endings & 2
         else:
             flags["terminated"][:] = endings
-        return outputs.build(self.device, self._recording)
+        return self._outputs.build(stepped, self.device)
 
     @one_at_a_time
-    def _recorded(self, recording: Any, step: Callable[[Any], Any], data: TensorDictBase) -> Any:
-        self.__dict__["_recording"] = recording  # A module's __setattr__ is slow.
-        try:
-            return step(data)
-        finally:
-            self.__dict__["_recording"] = None
+    def _record(self, recording: Recording, step: Callable[[Any], Any], data: Any) -> Any:
+        return self._outputs.record(recording, step, data)
 
     def _any_ended(self) -> bool:
         return bool(np.count_nonzero(self._arrays.endings))
 
-    def _ended_rows(self) -> np.ndarray:
-        return self._arrays.endings != 0
+    def _has_shortcuts(self) -> bool:
+        return shortcuts.are_safe(self, SimulatorEnv)
+
+    def rollout(
+        self, max_steps: int, policy: Any = None, callback: Any = None, **options: Any
+    ) -> TensorDictBase:
+        """As TorchRL's. With the usual options, the simulator draws straight into the result."""
+        if callback is None and self._has_shortcuts() and rollout.is_usual(max_steps, options):
+            return rollout.rollout(self, max_steps, policy, **options)
+        return super().rollout(max_steps, policy, callback, **options)
+
+    def step_and_maybe_reset(
+        self, tensordict: TensorDictBase
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        """As TorchRL's, but it asks no tensor whether an episode has ended."""
+        entries = plain_entries(tensordict)
+        if (
+            entries is None
+            or "next" in entries
+            or "_step" in entries
+            or tensordict.is_locked
+            or (tensordict.batch_size, tensordict.device) != (self.batch_size, self.device)
+            or not self._has_shortcuts()
+        ):
+            return super().step_and_maybe_reset(tensordict)
+        entries["next"] = self._step(tensordict)
+        following = self._step_mdp(tensordict)
+        return tensordict, self._restart_ended(following) if self._any_ended() else following
+
+    def _restart_ended(self, data: TensorDictBase) -> TensorDictBase:
+        if not holds_only_tensors(data):
+            return self.maybe_reset(data)
+        ended = self._arrays.endings != 0
+        fresh = self._reset(TensorDict(_reset=torch.from_numpy(ended)))
+        if not ended.all():
+            shortcuts.blank_restarted(data, fresh)
+        return data.update(fresh)
 
     @one_at_a_time
     def observe(self) -> TensorDict:
         """Returns the current observations and flags again, in the form of `reset`."""
         self._require_episode("observe")
-        return self._emit(self._reset_outputs)
+        return self._emit(stepped=False)
 
     def _require_episode(self, doing: str) -> None:
         self._ready(doing)
-        if not self._batch.has_episode():
+        if not self._rows.has_episode():
             raise RuntimeError(f"Cannot {doing} without an episode. Call reset() first.")
 
     @one_at_a_time
     def _call(self, method: str, *args: Any) -> list[Any]:
         """Calls a method of every row's simulator, wherever that runs."""
         self._ready(method)
-        return self._batch.call(method, range(self._batch.size), *args)
+        return self._rows.call(method, range(self._rows.size), *args)
 
     @one_at_a_time
     def _pictures(self, method: str, *args: Any) -> torch.Tensor:
@@ -322,13 +353,13 @@ class SimulatorEnv(ShortcutEnv):
     def close(self, *, raise_if_closed: bool = True) -> None:
         """Ends the workers and releases the simulators. Closing twice is harmless."""
         self.is_closed = True
-        self._batch.pool.close()
+        self._rows.pool.close()
         self._release_buffers()
-        self.__dict__.pop("_rollout_storage", None)
 
     def _release_buffers(self) -> None:
         """Drops every view of the buffers: shared memory is freed with the last one."""
         unobserved = dataclasses.replace(self._layout, observations={})
-        shared, self._arrays = self._arrays, Buffers(unobserved, self._batch.size)
+        shared, self._arrays = self._arrays, Buffers(unobserved, self._rows.size)
         self._arrays.frames[:] = shared.frames
-        self._reset_outputs = self._step_outputs = Outputs([], self.batch_size, self._batch.draw)
+        self._outputs = Outputs([], [], self.batch_size, self._rows.draw, None)
+        self._rollout_pool = TensorPool()

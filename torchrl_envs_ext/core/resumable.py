@@ -1,19 +1,19 @@
-"""Saves an env as its seeds and actions, and restores it by playing them again."""
+"""The base class of an env that can be saved in mid-episode."""
 
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core import state_format
-from torchrl_envs_ext.core.action_log import ActionLog
 from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
-from torchrl_envs_ext.core.state_format import SavedRow
-from torchrl_envs_ext.protocol import Episodes
+from torchrl_envs_ext.core.saver import Saver
+from torchrl_envs_ext.saving import state_format
+from torchrl_envs_ext.saving.state_format import SavedRow
 
 
 class ResumableEnv(SimulatorEnv):
@@ -34,44 +34,31 @@ class ResumableEnv(SimulatorEnv):
             **self._state_identity(),
             "frame_skip": self.frame_skip,
             "max_steps": self.max_steps,
-            "num_envs": self._batch.size if self.batch_size else None,
+            "num_envs": self._rows.size if self.batch_size else None,
         }
 
-    def _init_env(self) -> None:
-        if self.__dict__.get("_arrays") is not self._batch.pool.buffers:
-            self._log = ActionLog(self._layout.actions, self._batch.size)
-        super()._init_env()
+    @functools.cached_property
+    def _saver(self) -> Saver:
+        return Saver(self._rows)
 
     def _release_buffers(self) -> None:
         super()._release_buffers()
-        self._log = ActionLog({}, self._batch.size)
+        self._saver.clear()
 
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
-        self._log.restart(self._batch.mask(rows), options)
+        self._saver.note_reset(rows, options)
         super()._reset_rows(rows, options)
 
     def _step_rows(self, rows: Sequence[int]) -> None:
-        # Logged first: if one row fails, the others have still stepped.
-        self._log.append(self._batch.mask(rows), self._arrays.actions)
+        self._saver.note_step(rows)  # First: if one row fails, the others have still stepped.
         super()._step_rows(rows)
 
-    def _outcome(self, row: int) -> tuple[int, int]:
-        return int(self._arrays.frames[row]), int(self._arrays.endings[row])
+    def _save_rows(self) -> list[SavedRow]:
+        """Override this and `_load_rows` to add what the env keeps beside its simulators."""
+        return self._saver.save()
 
-    def _saved_rows(self) -> list[SavedRow]:
-        batch, log = self._batch, self._log
-        return [
-            SavedRow(
-                upcoming,
-                batch.episodes[row],
-                log.options[row],
-                log.actions(row),
-                self._outcome(row),
-            )
-            if batch.has_episode(row)
-            else SavedRow(upcoming)
-            for row, upcoming in enumerate(batch.upcoming)
-        ]
+    def _load_rows(self, rows: Sequence[SavedRow]) -> None:
+        self._saver.load(rows)
 
     @one_at_a_time
     def state_dict(self, **module_options: Any) -> collections.OrderedDict[str, Any]:
@@ -80,7 +67,7 @@ class ResumableEnv(SimulatorEnv):
             # A module that holds this env is saving its weights, and would not load a game.
             return super().state_dict(**module_options)
         self._ready("save the state")
-        rows, seeded = self._saved_rows(), self._batch.seeded
+        rows, seeded = self._save_rows(), self._rows.seeded
         return state_format.pack(rows, self._identity(), self._state_recipe(), seeded)
 
     @one_at_a_time
@@ -98,11 +85,11 @@ class ResumableEnv(SimulatorEnv):
             return
         self._ready("load a state")
         rows = state_format.unpack(state_dict, self._identity(), self._layout.actions)
-        before = self._saved_rows()
+        before = self._save_rows()
         try:
-            self._restore(rows)
+            self._load_rows(rows)
         except Exception:
-            self._restore(before)
+            self._load_rows(before)
             raise
         self._note_seeding(bool(state_dict["seeded"]))
 
@@ -128,30 +115,16 @@ class ResumableEnv(SimulatorEnv):
         return self._play_back(rows, bool(state_dict["seeded"]))
 
     def _play_back(self, rows: Sequence[SavedRow], seeded: bool) -> Iterator[TensorDict]:
-        self._restore([SavedRow(row.upcoming, row.episode, row.options) for row in rows])
+        self._load_rows([SavedRow(row.upcoming, row.episode, row.options) for row in rows])
         self._note_seeding(seeded)
         yield self.observe()
         for step in range(max(row.steps for row in rows)):
             self._ready("replay")
             active = [index for index, row in enumerate(rows) if step < row.steps]
-            self._batch.check_steppable(active)
+            self._rows.check_steppable(active)
             for key, array in self._arrays.actions.items():
                 array[active] = [rows[index].actions[key][step] for index in active]
             for reward in self._arrays.rewards.values():
                 reward.fill(0)
             self._step_rows(active)
-            yield self._emit(self._step_outputs)
-
-    def _restore(self, rows: Sequence[SavedRow]) -> None:
-        for index, row in enumerate(rows):
-            self._log.replace(index, row.options, row.actions)
-        self._batch.forget()
-        self._batch.upcoming = Episodes.of(row.upcoming for row in rows)
-        histories = [(row.options, row.actions) for row in rows]
-        self._batch.replay(Episodes.of(row.episode for row in rows), histories)
-        for index, row in enumerate(rows):
-            if row.episode is not None and self._outcome(index) != row.outcome:
-                raise ValueError(
-                    "The saved actions lead to another ending here than they did when saved. "
-                    "Load the state with the simulator that saved it."
-                )
+            yield self._emit(stepped=True)

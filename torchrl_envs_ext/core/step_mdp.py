@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from tensordict import TensorDict, TensorDictBase
 
-from torchrl_envs_ext.core.compat import plain_entries, trusted_tensordict
+from torchrl_envs_ext._compat import plain_entries, trusted_tensordict
 
 _TAKE, _DROP = "take", "drop"
 

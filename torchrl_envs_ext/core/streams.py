@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from torchrl_envs_ext.core.compat import next_seed
+from torchrl_envs_ext._compat import next_seed
 from torchrl_envs_ext.protocol import Episode, Episodes
 
 
@@ -33,7 +33,11 @@ def seed_after(seeds: Sequence[int]) -> int:
 
 
 class Streams:
-    """The episode that each row is playing, and the one that it plays next."""
+    """The episode that each row is playing, and the one that it plays next.
+
+    Attributes:
+        branches: Counts the restores that reseeded, so that each draws new seeds.
+    """
 
     def __init__(self, size: int, seed: int | None) -> None:
         self.size = size
@@ -51,7 +55,7 @@ class Streams:
 
     def reseed(self, seeds: Sequence[int] | None) -> None:
         """Restarts each row's stream at its next reset; None draws fresh seeds."""
-        self.seeded = seeds is not None
+        self.seeded, self.branches = seeds is not None, 0
         if seeds is None:
             seeds = seed_chain(secrets.randbits(32), self.size)
         self.upcoming = Episodes.of(Episode(seed, 0) for seed in seeds)

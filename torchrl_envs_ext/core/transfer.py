@@ -26,7 +26,7 @@ def _host_block(size: int, device: torch.device) -> torch.Tensor:
     return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=device.type == "cuda")
 
 
-class Parcel:
+class StagingBuffer:
     """Blank arrays in one block of host memory, to be filled and then sent."""
 
     def __init__(self, forms: Sequence[tuple[Sequence[int], Any]], device: torch.device) -> None:
@@ -53,10 +53,10 @@ class Parcel:
 
 def upload(arrays: Sequence[np.ndarray], device: torch.device) -> list[torch.Tensor]:
     """Returns copies of `arrays` on `device`."""
-    parcel = Parcel([(array.shape, array.dtype) for array in arrays], device)
-    for blank, array in zip(parcel.arrays, arrays, strict=True):
+    staged = StagingBuffer([(array.shape, array.dtype) for array in arrays], device)
+    for blank, array in zip(staged.arrays, arrays, strict=True):
         blank[...] = array
-    return parcel.send()
+    return staged.send()
 
 
 def download(tensors: Sequence[torch.Tensor]) -> list[np.ndarray]:

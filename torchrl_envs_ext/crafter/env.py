@@ -15,13 +15,12 @@ import torch
 from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.outputs import Outputs
 from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.core.specs import Route
-from torchrl_envs_ext.core.state_format import SavedRow
 from torchrl_envs_ext.crafter import internal, settings
 from torchrl_envs_ext.crafter.recorder import CrafterRecorder
 from torchrl_envs_ext.protocol import Layout
+from torchrl_envs_ext.saving.state_format import SavedRow
 
 if TYPE_CHECKING:
     from torchrl_envs_ext.crafter.language import Language
@@ -148,7 +147,7 @@ class _CrafterBase(ResumableEnv):
     def _log_endings(self, rows: Sequence[int]) -> None:
         if self.recorder is None or (scoreboard := self.recorder._scoreboard) is None:
             return
-        batch = self._batch
+        batch = self._rows
         if ended := [row for row in rows if self._arrays.endings[row] and batch.has_episode(row)]:
             steps = scoreboard.log(batch.call("recorded_stats", ended))
             for row, step in zip(ended, steps, strict=True) if self.recorder.log_videos else ():
@@ -166,8 +165,8 @@ class _CrafterBase(ResumableEnv):
     def _checksum(self, row: int) -> int:
         return int(self._arrays.observations[internal.CHECKSUM][row])
 
-    def _saved_rows(self) -> list[SavedRow]:
-        rows = super()._saved_rows()
+    def _save_rows(self) -> list[SavedRow]:
+        rows = super()._save_rows()
         for index, row in enumerate(rows):
             if row.episode is not None:
                 notes: dict[str, Any] = {"checksum": self._checksum(index)}
@@ -176,9 +175,11 @@ class _CrafterBase(ResumableEnv):
                 rows[index] = dataclasses.replace(row, options={}, notes=notes)
         return rows
 
-    def _restore(self, rows: Sequence[SavedRow]) -> None:
+    def _load_rows(self, rows: Sequence[SavedRow]) -> None:
         # An episode that ends while it is played again has been recorded already.
-        super()._restore([dataclasses.replace(r, options={"replayed": r.outcome[0]}) for r in rows])
+        super()._load_rows(
+            [dataclasses.replace(r, options={"replayed": r.outcome[0]}) for r in rows]
+        )
         for index, row in enumerate(rows):
             if row.notes and row.notes["checksum"] != self._checksum(index):
                 raise ValueError(
@@ -194,10 +195,10 @@ class _CrafterBase(ResumableEnv):
                 elif row.episode is not None:
                     language.update([index], self._arrays.observations)
 
-    def _emit(self, outputs: Outputs) -> TensorDict:
+    def _emit(self, stepped: bool) -> TensorDict:
         if self._language:
             self._language.show(self._arrays.observations)
-        return super()._emit(outputs)
+        return super()._emit(stepped)
 
     def render(self, size: settings.Size | None = None) -> torch.Tensor:
         """Returns the present frame in colour, as uint8 (*batch, height, width, 3).

@@ -25,7 +25,7 @@ Cell = tuple[str | None, str | None]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Frame:
+class Sight:
     """All that a picture of one moment needs, at any size."""
 
     cells: list[Cell]
@@ -125,7 +125,7 @@ class CrafterGame:
             ending = Ending(dead * Ending.TERMINATED | late * Ending.TRUNCATED)
         return (reward if env._reward else info["reward"]), ending
 
-    def _look(self) -> Frame:
+    def _look(self) -> Sight:
         world, player = self.env._world, self.player
         x, y = player.pos.tolist()
         left, top = x - self.columns // 2, y - self.rows // 2
@@ -147,7 +147,7 @@ class CrafterGame:
             # Crafter's picture takes these draws from the game's generator. Taking
             # them once a frame keeps its episodes, whatever is drawn and at what size.
             noise = world.random.uniform(*NOISE_RANGE, self._noise_shape).T
-        return Frame(
+        return Sight(
             cells,
             player.inventory.copy(),
             float(world.daylight),

@@ -9,7 +9,7 @@ import numpy as np
 from crafter import engine
 from PIL import Image, ImageEnhance
 
-from torchrl_envs_ext.crafter.game import NIGHT_BELOW, NOISE_RANGE, Cell, Frame
+from torchrl_envs_ext.crafter.game import NIGHT_BELOW, NOISE_RANGE, Cell, Sight
 
 _BEYOND_THE_EDGE = 127
 _NIGHT_SATURATION = 0.4
@@ -42,7 +42,7 @@ class Painter:
         self._tile = functools.cache(self._draw_tile)
         self._inventory = functools.lru_cache(64)(self._draw_inventory)
 
-    def paint(self, frame: Frame) -> np.ndarray:
+    def paint(self, frame: Sight) -> np.ndarray:
         """Returns a new uint8 picture of shape (height, width, 3)."""
         tiles = np.array([self._tile(cell) for cell in frame.cells])
         tiles = tiles.reshape(self._rows, self._columns, *tiles.shape[1:])
@@ -60,7 +60,7 @@ class Painter:
         picture[self._panel] = self._inventory(tuple(frame.inventory.items()))
         return picture
 
-    def _noise(self, frame: Frame) -> np.ndarray:
+    def _noise(self, frame: Sight) -> np.ndarray:
         shape = self._vignette.shape
         if frame.noise is not None and frame.noise.shape == shape:
             return frame.noise

@@ -13,7 +13,8 @@ import numpy as np
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.crafter import settings
 from torchrl_envs_ext.crafter.scoreboard import Scoreboard
-from torchrl_envs_ext.crafter.stats import STATS, check_version, counts, crafter_score, parse
+from torchrl_envs_ext.crafter.stats import STATS, VERSION, counts, crafter_score, parse
+from torchrl_envs_ext.saving.versions import check_version
 from torchrl_envs_ext.video import check_video_path
 
 __all__ = ["CrafterRecorder", "crafter_score"]
@@ -115,5 +116,5 @@ class CrafterRecorder:
         path = self.directory / f"{name.removesuffix('.npz')}.npz"
         with np.load(path) as file:
             arrays = dict(file)
-        check_version(np.asarray(arrays.pop("version", None)).tolist(), path)
+        check_version(path, np.asarray(arrays.pop("version", None)).tolist(), VERSION)
         return arrays

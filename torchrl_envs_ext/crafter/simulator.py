@@ -12,10 +12,10 @@ from PIL import Image
 
 from torchrl_envs_ext.crafter import captions, internal
 from torchrl_envs_ext.crafter.attempts import attempted
-from torchrl_envs_ext.crafter.game import CrafterGame, Frame
+from torchrl_envs_ext.crafter.episode_log import EpisodeLog
+from torchrl_envs_ext.crafter.game import CrafterGame, Sight
 from torchrl_envs_ext.crafter.painter import Painter
 from torchrl_envs_ext.crafter.recorder import CrafterRecorder
-from torchrl_envs_ext.crafter.recording import Recording
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Field, Key, Layout, Simulator
 
 
@@ -39,7 +39,7 @@ class CrafterSimulator(Simulator):
         self.env = build()
         self._game, self._options = CrafterGame(self.env), options
         self._painters: dict[tuple[int, int], Painter] = {}
-        self._recording: Recording | None = None
+        self._episode_log: EpisodeLog | None = None
 
     def layout(self) -> Layout:
         options = self._options
@@ -71,8 +71,8 @@ class CrafterSimulator(Simulator):
         self._replayed = options.get("replayed", 0)
         self._attempts = dict.fromkeys(constants.achievements, 0)
         if self._options.recorder is not None:
-            self._recording = Recording(self._options.recorder, self._paint, self._options.size)
-            self._recording.add(self._game, 0, 0.0)
+            self._episode_log = EpisodeLog(self._options.recorder, self._paint, self._options.size)
+            self._episode_log.add(self._game, 0, 0.0)
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
         action = self._action = int(actions["action",])
@@ -84,10 +84,10 @@ class CrafterSimulator(Simulator):
         self._game_reward += reward
         if self._game.frame.step == self._options.max_frames:
             ending = Ending(ending | Ending.TRUNCATED)  # The recorder must know of it too.
-        if self._recording is not None:
-            self._recording.add(self._game, action, reward)
+        if self._episode_log is not None:
+            self._episode_log.add(self._game, action, reward)
             if ending and self._game.frame.step > self._replayed:
-                self._recording.save(ending)
+                self._episode_log.save(ending)
         return ending
 
     def observe(self, out: Arrays) -> None:
@@ -127,7 +127,7 @@ class CrafterSimulator(Simulator):
             flat[:-channels] = flat[channels:]  # One move shifts every pixel's history.
             stack[..., -channels:] = picture
 
-    def _paint(self, frame: Frame, size: tuple[int, int]) -> np.ndarray:
+    def _paint(self, frame: Sight, size: tuple[int, int]) -> np.ndarray:
         if size not in self._painters:
             if len(self._painters) == 4:
                 self._painters.popitem()
@@ -138,9 +138,9 @@ class CrafterSimulator(Simulator):
         return self._paint(self._game.frame, size)
 
     def recorded_stats(self) -> dict[str, Any]:
-        assert self._recording is not None
-        return self._recording.stats
+        assert self._episode_log is not None
+        return self._episode_log.stats
 
     def recorded_clip(self) -> np.ndarray:
-        assert self._recording is not None
-        return self._recording.clip()
+        assert self._episode_log is not None
+        return self._episode_log.clip()

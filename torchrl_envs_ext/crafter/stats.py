@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from torchrl_envs_ext.saving.versions import check_version
+
 VERSION = 1
 STATS = "stats.jsonl"
 ACHIEVEMENT = "achievement_"
@@ -27,14 +29,6 @@ def crafter_score(success_rates: Mapping[str, float] | Iterable[float]) -> float
     return math.expm1(math.fsum(map(math.log1p, rates)) / len(rates))
 
 
-def check_version(version: object, where: object) -> None:
-    if version != VERSION:
-        raise ValueError(
-            f"{where} has format version {version!r}, but this release reads version {VERSION}. "
-            "Read it with the release of torchrl_envs_ext that wrote it."
-        )
-
-
 def counts(episode: Mapping[str, Any]) -> dict[str, int]:
     """Returns how often each achievement was done."""
     return {k.removeprefix(ACHIEVEMENT): n for k, n in episode.items() if k.startswith(ACHIEVEMENT)}
@@ -47,7 +41,7 @@ def parse(line: str, where: str) -> dict[str, Any]:
         episode = None
     if isinstance(episode, dict):
         # Crafter's own recorder writes the same keys, and no version.
-        check_version(episode.get("version", VERSION), where)
+        check_version(where, episode.get("version", VERSION), VERSION)
         done = counts(episode).values()
         if done and all(isinstance(n, int) for n in (episode.get("length"), *done)):
             return episode

@@ -73,22 +73,22 @@ class DrivingEnv(SimulatorEnv):
 
     def _save_replays(self, rows: Sequence[int]) -> None:
         if rows and self._saves_replays:
-            for problem in filter(None, self._batch.call("save_replay", rows)):
+            for problem in filter(None, self._rows.call("save_replay", rows)):
                 raise OSError(f"A replay could not be saved. {problem}")
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         """Saves the replays of unfinished episodes, and closes. Closing twice is harmless."""
         try:
             # A worker that is ending has neither the time to save, nor a way to report a failure.
-            if self._saves_replays and not self.is_closed and self._batch._pid == os.getpid():
+            if self._saves_replays and not self.is_closed and self._rows._pid == os.getpid():
                 with contextlib.suppress(WorkerError):
-                    self._save_replays([r for r in range(self._batch.size) if not self._lost(r)])
+                    self._save_replays([r for r in range(self._rows.size) if not self._lost(r)])
         finally:
             super().close(raise_if_closed=raise_if_closed)
 
     def _lost(self, row: int) -> bool:
         """Tells whether the row's episode was cut short by a failure."""
-        return not self._batch.has_episode(row)
+        return not self._rows.has_episode(row)
 
 
 def refuse_batch(kwargs: dict[str, Any], alternative: str) -> None:

@@ -1,1 +1,1 @@
-"""Evaluation by Melting Pot's protocol, and a ready policy to train for it."""
+"""Evaluation by Melting Pot's protocol, cross-play and Schelling diagrams."""

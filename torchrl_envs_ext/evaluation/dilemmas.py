@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
 from torchrl_envs_ext.evaluation.mixtures import Arena
-from torchrl_envs_ext.evaluation.tables import estimate, new_figure, save_figure, write_csv
 
 __all__ = ["Schelling", "schelling"]
 
@@ -44,7 +44,9 @@ class Schelling:
             {
                 k: v
                 for side, own in payoffs.items()
-                for k, v in estimate(f"{side}_return", own[others], confidence, side).items()
+                for k, v in mean_and_interval(
+                    f"{side}_return", own[others], confidence, side
+                ).items()
             }
             for others in payoffs["defector"]
         ]
@@ -60,7 +62,9 @@ class Schelling:
             "fear": defector[0] - cooperator[0],
             "greed": defector[everyone] - cooperator[everyone],
         }
-        rows = {name: estimate("difference", gap, confidence) for name, gap in gaps.items()}
+        rows = {
+            name: mean_and_interval("difference", gap, confidence) for name, gap in gaps.items()
+        }
         table = type(self.episodes).from_dict(rows, orient="index").rename_axis("condition")
         return table.assign(holds=table["ci_low"] > 0)
 

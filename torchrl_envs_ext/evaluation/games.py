@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.state_format import plain
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
-from torchrl_envs_ext.meltingpot.scenarios.population import Cast, checked_flags
+from torchrl_envs_ext.meltingpot.scenarios.population import ScenarioSpec, checked_flags
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.saving.state_format import plain
 
 _EDITS = ("ascii_map", "component_overrides", "prefab_overrides")
 ARGUMENTS = ("roles", "num_players", "is_focal", *_EDITS)
@@ -25,7 +25,7 @@ class EvaluatedGame:
         changes: The arguments that make it differ from stock, as plain values; None if it is stock.
     """
 
-    cast: Cast
+    cast: ScenarioSpec
     blueprint: Blueprint
     changes: Mapping[str, Any] | None
 
@@ -82,7 +82,7 @@ def read_game(
         substrate = configs.get(
             _checks.one_of("scenario or substrate", substrate, known), substrate
         )
-    scenario = Cast.of(substrate) if hasattr(substrate, "bots_by_role") else None
+    scenario = ScenarioSpec.of(substrate) if hasattr(substrate, "bots_by_role") else None
     players = {name: given.get(name) for name in ("roles", "num_players")}
     if scenario:
         if fixed := given.keys() - _EDITS:
@@ -100,5 +100,5 @@ def read_game(
     )
     if not any(flags):
         raise ValueError("is_focal needs at least one focal player.")
-    cast = scenario or Cast(blueprint.name, blueprint.roles, flags, {})
+    cast = scenario or ScenarioSpec(blueprint.name, blueprint.roles, flags, {})
     return EvaluatedGame(cast, blueprint, None if is_stock else plain(given))

@@ -11,9 +11,9 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.evaluation import games
+from torchrl_envs_ext.evaluation.episode_runner import Lineup
 from torchrl_envs_ext.evaluation.playing import PlayOptions
-from torchrl_envs_ext.evaluation.referee import Lineup
-from torchrl_envs_ext.meltingpot.scenarios.bots import Bot
+from torchrl_envs_ext.meltingpot.bots.base import Bot
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, made_for
 
 Side = Mapping[str, Bot]

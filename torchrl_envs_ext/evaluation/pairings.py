@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
 from torchrl_envs_ext.evaluation.mixtures import Arena
-from torchrl_envs_ext.evaluation.population import PlayerPopulation
-from torchrl_envs_ext.evaluation.tables import estimate, new_figure, save_figure, write_csv
 from torchrl_envs_ext.meltingpot.scenarios.population import by_name
+from torchrl_envs_ext.policies.population import PlayerPopulation
 
 __all__ = ["CrossPlay", "cross_play"]
 
@@ -37,7 +37,7 @@ class CrossPlay:
         pairings = self.episodes.groupby(["policy", "partner"], sort=False)
         table = pairings.mean()[[]]
         for pair, own in pairings:
-            row = estimate("return", own["return"], confidence) | {
+            row = mean_and_interval("return", own["return"], confidence) | {
                 "partner_return": own["partner_return"].mean()
             }
             table.loc[pair, list(row)] = list(row.values())

@@ -16,14 +16,14 @@ from tqdm.auto import tqdm
 from torchrl_envs_ext import __version__, _checks
 from torchrl_envs_ext.core.base import check_float_dtype
 from torchrl_envs_ext.core.streams import seed_chain
-from torchrl_envs_ext.evaluation.referee import Lineup, Referee
+from torchrl_envs_ext.evaluation.episode_runner import EpisodeRunner, Lineup
 from torchrl_envs_ext.evaluation.schedule import play_all, split
+from torchrl_envs_ext.meltingpot.bots.base import Bot
 from torchrl_envs_ext.meltingpot.engine import choose_engine
-from torchrl_envs_ext.meltingpot.env import PERMITTED_OBSERVATIONS
-from torchrl_envs_ext.meltingpot.scenarios.bots import Bot
 from torchrl_envs_ext.meltingpot.scenarios.population import make_bots
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.pool.cores import usable_cores
 
 TIMEOUT = 300.0
@@ -97,7 +97,7 @@ class PlayOptions:
             for job in split(name, seeds, each.most_rows, sharing)
         ]
         threads = usable_cores() if self.num_workers is None and not workers else 1
-        referee = functools.partial(Referee, lineups, self.max_steps, threads)
+        referee = functools.partial(EpisodeRunner, lineups, self.max_steps, threads)
         listed = list(itertools.product(lineups, enumerate(seeds)))
         with tqdm(
             total=len(listed), desc="Evaluating", unit="episode", disable=not self.progress

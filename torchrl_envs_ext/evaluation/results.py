@@ -11,8 +11,9 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
 from torchrl_envs_ext.evaluation.baselines import RETURN
-from torchrl_envs_ext.evaluation.tables import estimate, new_figure, save_figure, write_csv
+from torchrl_envs_ext.saving.versions import check_version
 
 __all__ = ["Evaluation"]
 
@@ -60,10 +61,13 @@ class Evaluation:
         """Returns each scenario's mean returns, with Student's t interval of the focal one."""
         rows = {}
         for name, own in self.episodes.groupby("scenario", sort=False):
-            rows[name] = {"episodes": len(own), **estimate(RETURN, own[RETURN], confidence)}
+            rows[name] = {
+                "episodes": len(own),
+                **mean_and_interval(RETURN, own[RETURN], confidence),
+            }
             rows[name][_BACKGROUND] = own[_BACKGROUND].mean()
             if self._ranges is not None:
-                rows[name] |= estimate(_SCORE, own[_SCORE], confidence, "score")
+                rows[name] |= mean_and_interval(_SCORE, own[_SCORE], confidence, "score")
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("scenario")
 
     def scores(self, confidence: float = 0.95) -> Any:
@@ -83,7 +87,10 @@ class Evaluation:
             "all": table["scenario"].nunique(),
         }
         rows = {
-            name: {"scenarios": counts[name], **estimate(_SCORE, values, confidence, "score")}
+            name: {
+                "scenarios": counts[name],
+                **mean_and_interval(_SCORE, values, confidence, "score"),
+            }
             for name, values in by_seed.items()
         }
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("substrate")
@@ -108,20 +115,18 @@ class Evaluation:
     @classmethod
     def from_json(cls, path: str | os.PathLike[str]) -> Evaluation:
         """Reads what `to_json` wrote."""
+        damaged = f"{path} is damaged, or was not written by to_json"
         try:
             content = json.loads(Path(path).read_bytes())
             if content["format"] != FORMAT:
                 raise ValueError(f"its format is {content['format']!r}")
-            if content["version"] == VERSION:
-                return cls(content["episodes"], content["settings"], content["baseline_ranges"])
         except (ValueError, LookupError, TypeError) as error:
-            raise ValueError(
-                f"{path} is damaged, or was not written by to_json: {error}"
-            ) from error
-        raise ValueError(
-            f"{path} has results format version {content['version']!r}, and this release reads "
-            f"version {VERSION}. Upgrade torchrl_envs_ext."
-        )
+            raise ValueError(f"{damaged}: {error}") from error
+        check_version(path, content.get("version"), VERSION)
+        try:
+            return cls(content["episodes"], content["settings"], content["baseline_ranges"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"{damaged}: {error}") from error
 
     def plot(self, path: str | os.PathLike[str] | None = None, confidence: float = 0.95) -> Any:
         """Returns a Matplotlib figure of the episodes, means and intervals; saves it to `path`."""

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from torchrl_envs_ext.evaluation.baselines import read_ranges
+from torchrl_envs_ext.evaluation.episode_runner import Lineup
 from torchrl_envs_ext.evaluation.games import EvaluatedGame, read_games
 from torchrl_envs_ext.evaluation.playing import TIMEOUT, PlayOptions
-from torchrl_envs_ext.evaluation.referee import Lineup
 from torchrl_envs_ext.evaluation.results import Evaluation
 from torchrl_envs_ext.meltingpot.scenarios.population import (
     NamesByRole,

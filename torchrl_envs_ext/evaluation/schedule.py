@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.evaluation.referee import IN_EPISODE
+from torchrl_envs_ext.evaluation.episode_runner import IN_EPISODE
 from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.pool.local import LocalPool
-from torchrl_envs_ext.pool.share import Factory
+from torchrl_envs_ext.pool.shard import Factory
 from torchrl_envs_ext.pool.supervisor import WorkerPool
 from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig
 

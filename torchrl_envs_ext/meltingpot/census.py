@@ -11,7 +11,7 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.lab2d import world
 from torchrl_envs_ext.meltingpot.native import games
-from torchrl_envs_ext.meltingpot.sprites import SpriteList
+from torchrl_envs_ext.meltingpot.observing.sprites import SpriteList
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.tiles.atlas import Atlas
 

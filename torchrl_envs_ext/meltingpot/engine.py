@@ -8,16 +8,13 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
 from torchrl_envs_ext.meltingpot.native import games
 from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrates
-from torchrl_envs_ext.meltingpot.stock import checked, source
+from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.substrate import Substrate
-
-__all__ = ["ENGINES", "EngineChoice", "LuaError", "choose_engine", "make_substrate"]
 
 ENGINES = ("auto", "native", "lua")
 
@@ -36,7 +33,7 @@ class EngineChoice:
 def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
     """Returns the engine that plays a substrate. A fork's rules are never replaced by ours."""
     _checks.one_of("engine", asked, ENGINES)
-    if asked == "lua" or (asked == "auto" and checked.stock_lua_is_forced()):
+    if asked == "lua":
         source.require_engine()
         return EngineChoice("lua")
     obstacles = ((game, games.obstacle(game)) for game in blueprint.games)
@@ -56,7 +53,7 @@ def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
 
 def describe(name: str) -> dict[str, Any]:
     """Returns `catalogue.describe(name)`, with the engine that "auto" gives."""
-    on_lua = checked.stock_lua_is_forced() or games.obstacle(Blueprint(name))
+    on_lua = games.obstacle(Blueprint(name))
     return {**catalogue.describe(name), "engine": "lua" if on_lua else "native"}
 
 

@@ -4,42 +4,47 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import json
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from tensordict import TensorDict
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.brancher import Brancher
 from torchrl_envs_ext.core.env import one_at_a_time
-from torchrl_envs_ext.core.outputs import Outputs
-from torchrl_envs_ext.meltingpot import extras
+from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.meltingpot.census import take_census
-from torchrl_envs_ext.meltingpot.description import describe_values, describe_view
 from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
 from torchrl_envs_ext.meltingpot.keys import PLAYERS, ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.native.games import build_id
+from torchrl_envs_ext.meltingpot.observing import extras
+from torchrl_envs_ext.meltingpot.observing.describer import Describer
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
 from torchrl_envs_ext.meltingpot.stock import checked, source
-from torchrl_envs_ext.meltingpot.variants import build_blueprint
-from torchrl_envs_ext.meltingpot.variants_env import VariantsEnv
+from torchrl_envs_ext.meltingpot.variants import (
+    VariantWeights,
+    build_blueprint,
+    checked_variant,
+    count_variants,
+    padded_worlds,
+)
+from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.pool.cores import usable_cores
-from torchrl_envs_ext.pool.share import Factory
+from torchrl_envs_ext.pool.shard import Factory
+from torchrl_envs_ext.saving import state_format
+from torchrl_envs_ext.saving.snapshot import Snapshot
 from torchrl_envs_ext.tiles.atlas import Atlas
 from torchrl_envs_ext.tiles.checks import note_origin
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
-PERMITTED_OBSERVATIONS = frozenset(
-    "COLLECTIVE_REWARD HUNGER INVENTORY MY_OFFER OFFERS READY_TO_SHOOT RGB STAMINA VOTING".split()  # noqa: SIM905
-)
-"""What the evaluation protocol lets a focal player see."""
-_DESCRIBED = PERMITTED_OBSERVATIONS - {"COLLECTIVE_REWARD", "RGB"}
 
-
-class MeltingpotEnv(PlayersEnv, VariantsEnv):
+class MeltingpotEnv(PlayersEnv, ResumableEnv):
     """A Melting Pot substrate, single or batched. A drop-in for TorchRL's own.
 
     Args:
@@ -116,6 +121,7 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
             "prefab_overrides": prefab_overrides,
         }
         self._blueprint = blueprint = build_blueprint(substrate, game, variants)
+        self._weights: VariantWeights | None = None
         if variants is not None or variant_weights is not None:
             self.variant_weights = variant_weights
         if group_map == "roles" and len({each.roles for each in blueprint.games}) > 1:
@@ -182,9 +188,43 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
             return functools.partial(make_substrate, "lua", self._blueprint, options, prefetch)
         return functools.partial(NativeBatch, self._blueprint, options, threads)
 
-    def _emit(self, outputs: Outputs) -> TensorDict:
-        data = super()._emit(outputs)
-        if outputs is self._reset_outputs and self._atlas:
+    @property
+    def variant_weights(self) -> Any:
+        """How likely each variant is; None without variants. Set it for the episodes to come."""
+        return self._weights and self._weights.values
+
+    @variant_weights.setter
+    def variant_weights(self, weights: Any) -> None:
+        self._weights = VariantWeights(weights, count_variants(self._blueprint, "variant_weights"))
+        if "variants" in self._origin.kwargs:  # A subclass may take other arguments.
+            self._origin.kwargs["variant_weights"] = self._weights.values
+
+    def _variant_in(self, row: int) -> int:
+        return self._saver.log.options[row].get("variant", 0)
+
+    def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
+        if unknown := [name for name in options if name != "variant"]:
+            raise TypeError(f"reset() takes only `seed` and `variant`, got {', '.join(unknown)}.")
+        if (variant := options.get("variant")) is not None:
+            super()._reset_rows(rows, {"variant": checked_variant(self._blueprint, variant)})
+        elif self._weights is None:
+            super()._reset_rows(rows, {})
+        else:
+            for variant, alike in self._weights.deal(rows, self._rows.upcoming).items():
+                super()._reset_rows(alike, {"variant": variant})
+
+    @one_at_a_time
+    def _pictures(self, method: str, *args: Any) -> torch.Tensor:
+        if not self._blueprint.variants or args[0] is not None:
+            return super()._pictures(method, *args)
+        self._require_episode("render")
+        stream, first = self._rows.upcoming[0].stream, self._variant_in(0)
+        padded = padded_worlds(self._call(method, *args), self._blueprint, stream, first)
+        return torch.from_numpy(padded if self.batch_size else padded[0])
+
+    def _emit(self, stepped: bool) -> TensorDict:
+        data = super()._emit(stepped)
+        if not stepped and self._atlas:
             for route in self._placed[0]:
                 if route.key[-1] == "TILES":
                     note_origin(data.get(route.key), self._atlas.sprites)
@@ -209,34 +249,54 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
             places: How many of each thing's places are given, the nearest first. None gives all.
         """
         self._require_episode("describe a view")
-        index, atlas = self._index_of(player), self._tile_atlas()
+        index = self._index_of(player)
         if places is not None:
             places = _checks.integer("places", places, minimum=1)
         name = self.agent_names[index]
         group = next(group for group, names in self.group_map.items() if name in names)
-        seen, texts = self.observe().get((group, PLAYERS)).reshape(self._batch.size, -1), []
-        own = seen[:, self.group_map[group].index(name)].select(*_DESCRIBED, strict=False).cpu()
-        for row, (tiles, eye) in enumerate(self._call("view_tiles", index, atlas)):
-            values = {key: value[row].double().numpy() for key, value in own.items()}
-            lines = describe_view(tiles, atlas.names, eye, places) + describe_values(values)
-            texts.append("\n".join(lines))
-        return self._per_row(texts)
+        seen = self.observe().get((group, PLAYERS)).reshape(self._rows.size, -1)
+        own = seen[:, self.group_map[group].index(name)]
+        return self._per_row(self._describer.describe(index, own, places))
+
+    @functools.cached_property
+    def _describer(self) -> Describer:
+        return Describer(self._tile_atlas(), self._rows)
+
+    @functools.cached_property
+    def _brancher(self) -> Brancher:
+        game = self._identity() | {"num_envs": None}
+        return Brancher(self._rows, self._saver, game, self._copy_format())
+
+    @one_at_a_time
+    def snapshot(self) -> Snapshot:
+        """Returns the present moment of every row, for `restore`."""
+        self._require_episode("take a snapshot")
+        return self._brancher.snapshot()
+
+    @one_at_a_time
+    def restore(self, snapshot: Snapshot, rows: Any = None, reseed: bool = False) -> TensorDict:
+        """Goes back to a snapshot, and returns the observations as `reset` does.
+
+        Args:
+            snapshot: From any env of the same game. If it has one row, that fills all `rows`.
+                Else it has as many as `rows`, or as the env.
+            rows: Indices, or a mask. By default all.
+            reseed: Gives each row new chance events from here on, which follow from the env's seed.
+        """
+        self._ready("restore")
+        self._brancher.restore(snapshot, rows, _checks.flag("reseed", reseed))
+        return self._emit(stepped=False)
 
     @property
     def ascii_map(self) -> str:
         """The map in use, a line for each row. Where a batch's maps differ, the first env's."""
-        episode = self._batch.episodes[0] or self._batch.upcoming[0]
-        return self._game_in(0).settings(episode.stream).ascii_map
+        episode = self._rows.episodes[0] or self._rows.upcoming[0]
+        return self._blueprint.games[self._variant_in(0)].settings(episode.stream).ascii_map
 
     @property
     def map_legend(self) -> dict[str, str]:
         """What each character of a map is."""
         return dict(self._blueprint.map_legend)
-
-    @property
-    def tuned(self) -> bool:
-        """Whether the level runs on this package's rules, and not on its own Lua."""
-        return self.engine == "native"
 
     @property
     def tile_names(self) -> tuple[str, ...]:
@@ -278,5 +338,19 @@ class MeltingpotEnv(PlayersEnv, VariantsEnv):
         return {
             "substrate": blueprint.name,
             "variants": [game.arguments() for game in blueprint.variants],
-            **super()._state_recipe(),
+            "variant_weights": json.dumps(self.variant_weights),  # A collector rounds floats.
         }
+
+    @one_at_a_time
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
+        """As `ResumableEnv`'s. It also takes the weights of the state's variants."""
+        if self._weights is None or state_format.is_blank(state_dict):
+            return super().load_state_dict(state_dict, strict)
+        state_format.unseal(state_dict, "actions", self._identity())
+        try:
+            saved = json.loads(state_dict["recipe"]["variant_weights"])
+            weights = VariantWeights(saved, len(self._blueprint.variants))
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError("The state is damaged: it lacks the variants' weights.") from error
+        super().load_state_dict(state_dict, strict)
+        self.variant_weights = weights.values

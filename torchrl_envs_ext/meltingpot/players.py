@@ -10,7 +10,7 @@ from torchrl.data import Composite
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.compat import classproperty
+from torchrl_envs_ext._compat import classproperty
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.meltingpot import catalogue

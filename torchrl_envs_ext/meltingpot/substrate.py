@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.events import Counted, Event, EventCounter
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     REWARD,
     VARIANT,
     ObservationOptions,
 )
+from torchrl_envs_ext.meltingpot.observing.events import Counted, Event, EventCounter
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import RESEEDS, Arrays, Ending, Episode, Simulator
 from torchrl_envs_ext.tiles.atlas import Atlas

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import collections
 import copy
 import hashlib
 import itertools
@@ -13,7 +14,7 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
-from torchrl_envs_ext.protocol import Episode, Layout
+from torchrl_envs_ext.protocol import Episode, Episodes, Layout
 
 _PLAYERS = ("roles", "num_players")
 _OVERRIDE_DEPTHS = {"component_overrides": 2, "prefab_overrides": 3}
@@ -84,8 +85,40 @@ def check_alike(layouts: Sequence[Layout]) -> None:
                 )
 
 
+def count_variants(blueprint: Blueprint, asked: str) -> int:
+    if not blueprint.variants:
+        raise ValueError(f"{asked} needs an env that was built with variants=[...].")
+    return len(blueprint.variants)
+
+
+def checked_variant(blueprint: Blueprint, given: Any) -> int:
+    """Returns the index in `reset(variant=)`, which may be an array of one number."""
+    last = count_variants(blueprint, "reset(variant=)") - 1
+    given = given.item() if np.prod(getattr(given, "shape", 0)) == 1 else given
+    return _checks.integer("variant", given, minimum=0, maximum=last)
+
+
+def padded_worlds(
+    pictures: Sequence[np.ndarray], blueprint: Blueprint, stream: int, first: int
+) -> np.ndarray:
+    """Gives smaller worlds a black border, so that a batch stacks and a video keeps its size.
+
+    `first` is the variant in the first picture.
+    """
+    maps = [game.settings(stream).ascii_map.split("\n") for game in blueprint.variants]
+    sizes = np.array([(len(rows), max(map(len, rows))) for rows in maps])
+    cell = pictures[0].shape[0] // sizes[first, 0]
+    padded = np.zeros((len(pictures), *(sizes.max(0) * cell), 3), np.uint8)
+    for picture, blank in zip(pictures, padded, strict=True):
+        blank[: picture.shape[0], : picture.shape[1]] = picture
+    return padded
+
+
 class VariantWeights:
-    """Draws an episode's variant, from that episode's seed alone."""
+    """Draws an episode's variant, from that episode's seed alone.
+
+    A variant is an option of the reset, so a saved state plays it again whatever the weights.
+    """
 
     def __init__(self, weights: Any, count: int) -> None:
         given = weights.tolist() if hasattr(weights, "tolist") else weights
@@ -105,3 +138,10 @@ class VariantWeights:
         digest = hashlib.sha256(f"variant {episode.stream} {episode.index}".encode()).digest()
         share = int.from_bytes(digest[:6]) / 2**48
         return bisect.bisect_right(self._bounds, share * self._total)
+
+    def deal(self, rows: Sequence[int], upcoming: Episodes) -> dict[int, list[int]]:
+        """Returns the rows whose next episode plays each variant."""
+        by_variant = collections.defaultdict(list)
+        for row in rows:
+            by_variant[self.draw(upcoming[row])].append(row)
+        return by_variant

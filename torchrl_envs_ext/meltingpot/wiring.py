@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot import extras
-from torchrl_envs_ext.meltingpot.events import declared_events
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     COLLECTIVE_REWARD,
@@ -18,6 +16,8 @@ from torchrl_envs_ext.meltingpot.keys import (
     WORLD,
     ObservationOptions,
 )
+from torchrl_envs_ext.meltingpot.observing import extras
+from torchrl_envs_ext.meltingpot.observing.events import declared_events
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.stock.settings import Settings
 from torchrl_envs_ext.protocol import Field, Key, Layout

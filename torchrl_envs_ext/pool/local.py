@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext.pool.buffers import Buffers, check_fits
-from torchrl_envs_ext.pool.share import Factory, Outcome, Share
+from torchrl_envs_ext.pool.shard import Factory, Outcome, Shard
 from torchrl_envs_ext.protocol import Episodes, RowConfig
 
 
@@ -24,8 +24,8 @@ class LocalPool:
         self, factory: Factory, config: RowConfig, first: Episodes, unbuffered: bool = False
     ) -> None:
         self.pids: list[int] = []
-        self._share: Share | None = Share(factory, config, first)
-        self.simulator = self._share.simulator
+        self._shard: Shard | None = Shard(factory, config, first)
+        self.simulator = self._shard.simulator
         self.unbuffered = unbuffered and self.simulator.redraws
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
@@ -34,17 +34,17 @@ class LocalPool:
             if self.unbuffered:
                 stored = dataclasses.replace(stored, observations={})
             self.buffers = Buffers(stored, len(first))
-            self._share.bind(self.buffers, slice(None))
+            self._shard.bind(self.buffers, slice(None))
             undo.pop_all()
 
     def run(self, method: str, rows: np.ndarray, *args: Any, by_row: Sequence[Any] = ()) -> Outcome:
-        outcome: Outcome = getattr(self._share, method)(rows, *by_row, *args)
+        outcome: Outcome = getattr(self._shard, method)(rows, *by_row, *args)
         if len(rows) > 1:
             for row, error in outcome.failures.items():
                 error.add_note(f"Raised by row {row} of the batch.")
         return outcome
 
     def close(self) -> None:
-        share, self._share = self._share, None
-        if share:
-            share.simulator.close()
+        shard, self._shard = self._shard, None
+        if shard:
+            shard.simulator.close()

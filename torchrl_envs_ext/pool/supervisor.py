@@ -17,7 +17,7 @@ import numpy as np
 from torchrl_envs_ext.pool import buffers
 from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.pool.process import Process
-from torchrl_envs_ext.pool.share import Factory, Outcome
+from torchrl_envs_ext.pool.shard import Factory, Outcome
 from torchrl_envs_ext.protocol import Episodes, RowConfig
 
 _STARTUP_SECONDS = 300.0
@@ -48,7 +48,7 @@ class WorkerPool:
     def __init__(
         self, factory: Factory, config: RowConfig, first: Episodes, workers: int, timeout: float
     ) -> None:
-        self._recipe = cloudpickle.dumps((factory, config))
+        self._pickled_factory = cloudpickle.dumps((factory, config))
         self._first = Episodes.of(first)
         self._timeout = timeout
         self._memory = buffers.open_shared_file()
@@ -75,7 +75,7 @@ class WorkerPool:
         return [process.pid for process in self._processes if process.usable]
 
     def run(self, method: str, rows: np.ndarray, *args: Any, by_row: Sequence[Any] = ()) -> Outcome:
-        """Runs a method of `Share` on the rows of a mask, all workers at once.
+        """Runs a method of `Shard` on the rows of a mask, all workers at once.
 
         The arguments in `by_row` have an entry for each row, and come first.
         A lost worker fails every row that it held, asked or not.
@@ -119,7 +119,12 @@ class WorkerPool:
 
     def _build(self, processes: Sequence[Process], describe: bool) -> Any:
         requests = {
-            each: ("build", self._recipe, self._first[each.span], describe and 0 in each.rows)
+            each: (
+                "build",
+                self._pickled_factory,
+                self._first[each.span],
+                describe and 0 in each.rows,
+            )
             for each in processes
         }
         return self._start_up(requests).get(self._processes[0])

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext.pool.buffers import Buffers
-from torchrl_envs_ext.pool.share import Share
+from torchrl_envs_ext.pool.shard import Shard
 from torchrl_envs_ext.protocol import Episodes, Layout
 
 
@@ -47,23 +47,23 @@ def _report(error: Exception) -> tuple[str, Exception | None]:
 class _Worker:
     def __init__(self, memory: int) -> None:
         self._memory = memory
-        self.share: Share | None = None
+        self.shard: Shard | None = None
 
-    def build(self, recipe: bytes, first: Episodes, describe: bool) -> Any:
-        factory, config = pickle.loads(recipe)
-        self.share = Share(factory, config, first)
-        return self.share.simulator.layout() if describe else None
+    def build(self, pickled_factory: bytes, first: Episodes, describe: bool) -> Any:
+        factory, config = pickle.loads(pickled_factory)
+        self.shard = Shard(factory, config, first)
+        return self.shard.simulator.layout() if describe else None
 
     def bind(self, layout: Layout, size: int, span: slice) -> None:
-        assert self.share
+        assert self.shard
         self._buffers, self._span = Buffers(layout, size, self._memory), span
-        self.share.bind(self._buffers, span)
+        self.shard.bind(self._buffers, span)
 
     def run(self, method: str, mask: bytes, args: tuple[Any, ...], text: list[Any]) -> Any:
         rows = np.frombuffer(mask, np.bool_)
         for array, values in zip(self._buffers.text_in, text, strict=True):
             array[self._span][rows] = values
-        outcome = getattr(self.share, method)(rows, *args)
+        outcome = getattr(self.shard, method)(rows, *args)
         failures = {row: _report(error) for row, error in outcome.failures.items()}
         return outcome.results, failures, [a[self._span][rows] for a in self._buffers.text_out]
 
@@ -83,5 +83,5 @@ def main(connection: Connection, lifeline: int, memory: int) -> None:
             except Exception as error:
                 reply = pickle.dumps((None, _report(error)))
             connection.send_bytes(reply)
-    if worker.share:
-        worker.share.simulator.close()
+    if worker.shard:
+        worker.shard.simulator.close()

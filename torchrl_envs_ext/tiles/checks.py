@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from torchrl_envs_ext.core.compat import assert_on_device
+from torchrl_envs_ext._compat import assert_on_device
 
 _FIX = "Use the tile_renderer() of the substrate and settings that made these tiles."
 

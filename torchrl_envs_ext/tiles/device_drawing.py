@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from torchrl_envs_ext.core.compat import version_of
+from torchrl_envs_ext._compat import version_of
 from torchrl_envs_ext.tiles.drawing import picture_shape
 
 _PIXELS_AT_A_TIME = 2**24

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from torchrl_envs_ext.core.mosaic import paste
+from torchrl_envs_ext.core.cell_renderer import paste
 from torchrl_envs_ext.tiles.checks import check_ids
 
 _CPU_CELLS = 2**17

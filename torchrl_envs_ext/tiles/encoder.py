@@ -30,9 +30,6 @@ class TileEncoder(nn.Module):
         channels: The output channels of each convolution; may be empty.
     """
 
-    _sprites: torch.Tensor | None = None
-    """None in an encoder that release 0.1.0 pickled."""
-
     def __init__(
         self,
         renderer: TileRenderer,
@@ -70,8 +67,7 @@ class TileEncoder(nn.Module):
     def cells(self, tiles: torch.Tensor) -> torch.Tensor:
         """Returns the linear layer's input: for each view, the features of all its cells."""
         check_tensor(tiles, self.depth, self.tile_dtype)
-        if self._sprites is not None:
-            check_origin(tiles, self._sprites)
+        check_origin(tiles, self._sprites)
         rows, columns = tiles.shape[-3:-1]
         cells = self.linear.in_features // self._width
         if cells and cells != rows * columns:

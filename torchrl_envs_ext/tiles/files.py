@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import zipfile
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.saving.versions import check_version
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 FORMAT = "torchrl_envs_ext.tiles"
@@ -46,20 +49,23 @@ def to_bytes(atlas: Atlas) -> bytes:
 
 def from_bytes(data: bytes, source: str) -> Atlas:
     """Reads what `to_bytes` wrote. `source` names the data in errors."""
+    with _explaining_damage(source):
+        archive = np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False)
+        header = json.loads(archive["header"].item())
+        if header["format"] != FORMAT:
+            raise ValueError(f"Its format is {header['format']!r}.")
+    check_version(source, header.get("version"), VERSION)
+    with _explaining_damage(source):
+        atlas = Atlas(archive["sprites"], tuple(header["names"]), header["depth"])
+        check_atlas(atlas)
+    return atlas
+
+
+@contextlib.contextmanager
+def _explaining_damage(source: str) -> Iterator[None]:
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
-            header = json.loads(archive["header"].item())
-            if header["format"] != FORMAT:
-                raise ValueError(f"Its format is {header['format']!r}.")
-            if header["version"] == VERSION:
-                atlas = Atlas(archive["sprites"], tuple(header["names"]), header["depth"])
-                check_atlas(atlas)
-                return atlas
+        yield
     except _DAMAGE as error:
         raise ValueError(
             f"{source} is damaged, or was not written by a TileRenderer: {error}"
         ) from error
-    raise ValueError(
-        f"{source} has tile format version {header['version']!r}, and this release reads "
-        f"version {VERSION}. Upgrade torchrl_envs_ext."
-    )

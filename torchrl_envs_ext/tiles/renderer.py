@@ -31,8 +31,6 @@ class TileRenderer(torch.nn.Module):
     """
 
     sprites: torch.Tensor
-    _host_sprites: torch.Tensor | None = None
-    """None in a renderer that an earlier release pickled."""
 
     def __init__(self, atlas: Atlas) -> None:
         super().__init__()
@@ -54,7 +52,7 @@ class TileRenderer(torch.nn.Module):
         On a GPU, a wrong id fails an assertion on the device, as it does in an `nn.Embedding`.
         """
         check_tensor(tiles, self.depth, self.tile_dtype)
-        check_origin(tiles, self.sprites if self._host_sprites is None else self._host_sprites)
+        check_origin(tiles, self._host_sprites)
         sprites = device_drawing.resident(self.sprites, tiles.device)
         if tiles.is_cpu:
             return ops.draw(tiles, sprites)

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.core.state_format import plain
-from torchrl_envs_ext.meltingpot import catalogue, shaping
+from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
+from torchrl_envs_ext.meltingpot.rewards import shaping
+from torchrl_envs_ext.saving.state_format import plain
 from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
 
 _GAME = (

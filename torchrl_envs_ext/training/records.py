@@ -13,7 +13,7 @@ from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import replacing
-from torchrl_envs_ext.evaluation.tables import write_csv
+from torchrl_envs_ext._tables import write_csv
 from torchrl_envs_ext.training.ppo import MEASURED
 
 _CURVE = ("frames", "seconds", "cpu_seconds", "reward_per_1000", *MEASURED)

@@ -18,7 +18,8 @@ import torch
 from tqdm.auto import tqdm
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.evaluation.checkpoint import load_policy, save_policy
+from torchrl_envs_ext.policies.checkpoint import load_policy, save_policy
+from torchrl_envs_ext.saving.versions import check_version
 from torchrl_envs_ext.training.recipe import Recipe
 from torchrl_envs_ext.training.records import Records, film
 from torchrl_envs_ext.training.trainer import Trainer
@@ -199,11 +200,7 @@ def _open(path: Path, resume: bool) -> tuple[Any, Mapping[str, Any]]:
         raise ValueError(
             f"{path} was not written by train. Resume it with the program that wrote it."
         )
-    if state["version"] != VERSION:
-        raise ValueError(
-            f"{path} has training state version {state['version']!r}, and this release reads "
-            f"version {VERSION}. Upgrade torchrl_envs_ext."
-        )
+    check_version(f"The training state in {path}", state["version"], VERSION)
     return policy, state
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from torchrl_envs_ext.evaluation.network import PlayerNetwork
-from torchrl_envs_ext.evaluation.policy import PlayerPolicy
-from torchrl_envs_ext.evaluation.population import PlayerPopulation
+from torchrl_envs_ext.policies.network import PlayerNetwork
+from torchrl_envs_ext.policies.policy import PlayerPolicy
+from torchrl_envs_ext.policies.population import PlayerPopulation
 from torchrl_envs_ext.training.settings import TrainingSettings
 from torchrl_envs_ext.training.tile_sums import TileSums
 

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from torchrl_envs_ext.core import compat
-from torchrl_envs_ext.core.collector import Collector
-from torchrl_envs_ext.core.collector_state import collector_state_dict, load_collector_state_dict
-from torchrl_envs_ext.core.driver import unwrap
+from torchrl_envs_ext import _compat
+from torchrl_envs_ext.collecting.collector import Collector
+from torchrl_envs_ext.collecting.state import collector_state_dict, load_collector_state_dict
 from torchrl_envs_ext.meltingpot.keys import RAW_REWARD
-from torchrl_envs_ext.meltingpot.measures import SocialMeasures
+from torchrl_envs_ext.meltingpot.rewards.measures import SocialMeasures
+from torchrl_envs_ext.rollouts.loop import unwrap
 from torchrl_envs_ext.training.actor import GROUP, Actor
 from torchrl_envs_ext.training.history import History
 from torchrl_envs_ext.training.ppo import MEASURED, Learner
@@ -47,7 +47,7 @@ class Trainer:
         self._learner = Learner(self.team, self._history, settings, compile)
         size = settings.num_envs * settings.steps
         self._collector = Collector(env, self._actor, frames_per_batch=size, trust_policy=True)
-        self._learner.centre(compat.collector_carrier(self._collector))
+        self._learner.centre(_compat.collector_carrier(self._collector))
         self._batches, self._measures, self.frames = iter(self._collector), SocialMeasures(), 0
 
     def advance(self) -> tuple[dict[str, float], TensorDict]:
@@ -73,7 +73,7 @@ class Trainer:
         times, played = torch.arange(worlds) * length / worlds, self.frames // worlds
         due = (times > played - steps) & (times <= played)
         if due.any():
-            carrier = compat.collector_carrier(self._collector)
+            carrier = _compat.collector_carrier(self._collector)
             given = carrier.clone().set("_reset", due[:, None].to(self._env.device))
             carrier.update(self._env.reset(given).exclude("_reset"))
             self._measures.forget(due.nonzero()[:, 0].tolist())

@@ -104,10 +104,10 @@ class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
             raise ValueError("The suite has no episodes.")
         inner = _as_driving_env(env, suite, kwargs)
         if type(self) is BenchmarkEnvWrapper:  # A copy must not read the pose files again.
-            kept = {name: self._arguments[1][name] for name in kwargs}
-            self.__dict__["_arguments"] = (env, suite, mode), kept
+            self._origin.args = env, suite, mode
+            self._origin.kwargs = {name: self._origin.kwargs[name] for name in kwargs}
         self.suite, self.mode = suite, mode
-        self._batch = inner._batch
+        self._rows = inner._rows
         self._turn = 0
         self._runs: dict[int, _Run] = {}
         self._results: list[EpisodeResult] = []
@@ -133,7 +133,7 @@ class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
     @property
     def episode(self) -> Any:
         """The episode under way, with its `suite` and `params`, or None; a list for a batch."""
-        runs = map(self._runs.get, range(self._batch.size))
+        runs = map(self._runs.get, range(self._rows.size))
         return self._per_row([run and run.episode for run in runs])
 
     def _restart_streams(self, seed: int, static: bool) -> None:
@@ -144,7 +144,7 @@ class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
     def _choose(self, row: int) -> BenchmarkEpisode:
         if self.mode == "order" or self._evaluation:
             return self.suite[self._turn % len(self.suite)]
-        generator = np.random.default_rng(self._batch.upcoming[row].seed)
+        generator = np.random.default_rng(self._rows.upcoming[row].seed)
         return self.suite[int(generator.integers(len(self.suite)))]
 
     @one_at_a_time
@@ -153,7 +153,7 @@ class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
     ) -> TensorDict:
         inner = self._inner
         inner._ready("reset")
-        rows = self._rows(self._mask(tensordict, "_reset"))
+        rows = self._selected(self._mask(tensordict, "_reset"))
         options.pop("set_state", None)
         if options:
             raise ValueError(f"The suite sets reset()'s parameters: put {sorted(options)} in it.")
@@ -166,13 +166,13 @@ class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
             inner._reset_rows([row], copy.deepcopy(dict(episode.params)))
             self._runs[row] = _Run(episode, self._turn)
             self._turn += 1
-        return inner._emit(inner._reset_outputs)
+        return inner._emit(stepped=False)
 
     @one_at_a_time
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         inner = self._inner
         after = inner._drive(tensordict)
-        for row in self._rows(self._mask(tensordict, "_step")):
+        for row in self._selected(self._mask(tensordict, "_step")):
             if row in self._runs:
                 self._runs[row].steps += 1
                 if inner._arrays.endings[row]:

@@ -122,7 +122,7 @@ def scenario_of(env: Any, seed: int) -> int:
     return int(env.start_index + seed % env.num_scenarios)
 
 
-class Scenarios:
+class ScenarioResetter:
     """Resets an env to any scenario, map, density and crash rule; the next reset forgets them."""
 
     def __init__(self, env: Any) -> None:

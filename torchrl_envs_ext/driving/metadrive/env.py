@@ -96,7 +96,7 @@ class MetaDriveWrapper(_MetaDriveBase):
         self._env = env
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        if any(self._batch.episodes):
+        if any(self._rows.episodes):
             raise TypeError(
                 "A MetaDriveWrapper cannot be copied or pickled once it has been reset, since its "
                 "env then holds the engine. Use MetaDriveEnv, or pass a function that builds it."

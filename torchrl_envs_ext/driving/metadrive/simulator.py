@@ -43,7 +43,7 @@ class MetaDriveSimulator(DrivingSimulator):
             raise ValueError(
                 "MetaDrive with discrete actions or cameras needs DriveEnvWrapper or DriveEnv."
             )
-        self._scenarios = engine.Scenarios(env)
+        self._scenarios = engine.ScenarioResetter(env)
         self._seconds = config["physics_world_step_size"] * config["decision_repeat"]
         self.fps = 1 / self._seconds
         view = VIEWS.get(settings.observation)

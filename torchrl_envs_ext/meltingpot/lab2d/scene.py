@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.sprites import SpriteList
+from torchrl_envs_ext.meltingpot.observing.sprites import SpriteList
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
-from torchrl_envs_ext.meltingpot.events import Counted, Event
 from torchrl_envs_ext.meltingpot.keys import COLLECTIVE_REWARD, WORLD, ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.stacks import StackCanonicalizer, StackTranslator
 from torchrl_envs_ext.meltingpot.lab2d.tiler import Tiler
 from torchrl_envs_ext.meltingpot.lab2d.world import Prefetch, World
+from torchrl_envs_ext.meltingpot.observing import extras
+from torchrl_envs_ext.meltingpot.observing.events import Counted, Event
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.substrate import Substrate
 from torchrl_envs_ext.meltingpot.variants import check_alike

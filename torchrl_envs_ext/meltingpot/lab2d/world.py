@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.lab2d.scene import Sprites, View, Views
-from torchrl_envs_ext.meltingpot.sprites import SpriteList
+from torchrl_envs_ext.meltingpot.observing import extras
+from torchrl_envs_ext.meltingpot.observing.sprites import SpriteList
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.settings import Settings
 from torchrl_envs_ext.meltingpot.wiring import Control, Specs

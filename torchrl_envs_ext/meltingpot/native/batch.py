@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
-from torchrl_envs_ext.meltingpot.events import Event
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     COLLECTIVE_REWARD,
@@ -20,10 +19,11 @@ from torchrl_envs_ext.meltingpot.keys import (
 )
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.games import compile_game
+from torchrl_envs_ext.meltingpot.observing.events import Event
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.variants import check_alike
 from torchrl_envs_ext.meltingpot.wiring import Control, Wiring
-from torchrl_envs_ext.pool.share import without
+from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import (
     RESEEDS,
     BatchSimulator,

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot import extras
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
+from torchrl_envs_ext.meltingpot.observing import extras
 from torchrl_envs_ext.meltingpot.substrate import check_sprite_size, warn_of_unknown_sprite
 from torchrl_envs_ext.tiles.atlas import Atlas
 

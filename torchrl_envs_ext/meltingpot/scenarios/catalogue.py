@@ -6,20 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.bots.catalogue import NOOP_BOT
 from torchrl_envs_ext.meltingpot.catalogue import stock
 
 __all__ = ["describe", "get_config", "scenarios"]
 
-NOOP_BOT = "noop_bot"
-
 
 def scenario_configs() -> Mapping[str, Any]:
     return stock().load("configs.scenarios").SCENARIO_CONFIGS
-
-
-def bot_configs() -> Mapping[str, Any]:
-    """Returns the stock bots that have a saved model: all but `NOOP_BOT`."""
-    return stock().load("configs.bots").BOT_CONFIGS
 
 
 def scenarios(substrate: str | None = None) -> list[str]:

@@ -7,22 +7,22 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torchrl_envs_ext.core.compat import classproperty
+from torchrl_envs_ext._compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot.bots.tile_ids import scenario_atlas
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import (
-    Cast,
     NamesByRole,
+    ScenarioSpec,
     check_roles_used,
     checked_flags,
     make_bots,
 )
-from torchrl_envs_ext.meltingpot.scenarios.simulator import Scenarios
-from torchrl_envs_ext.meltingpot.scenarios.tile_ids import scenario_atlas
+from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioSimulator
 from torchrl_envs_ext.meltingpot.stock.arguments import checked_roles
-from torchrl_envs_ext.pool.share import Factory
+from torchrl_envs_ext.pool.shard import Factory
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 __all__ = ["MeltingpotScenarioEnv"]
@@ -78,7 +78,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
                 raise ValueError("Every player is focal, so `background` would play no part.")
             options = {key: kwargs[key] for key in ("observations", "float_dtype") if key in kwargs}
             bots = make_bots(background, **options)
-            self.__dict__["_arguments"][1]["background"] = bots  # Copies of the env get them too.
+            self._origin.kwargs["background"] = bots  # Copies of the env get them too.
         elif names_by_role is not None or (is_focal is not None and not all(is_focal)):
             raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
         self._stock_bots = bots is None
@@ -105,7 +105,13 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         self.roles = tuple(focal.values())  # Before the groups are made from them.
         options = dataclasses.replace(options, players=tuple(focal))
         return functools.partial(
-            Scenarios, self.engine, self._blueprint, options, [self._background], prefetch, threads
+            ScenarioSimulator,
+            self.engine,
+            self._blueprint,
+            options,
+            [self._background],
+            prefetch,
+            threads,
         )
 
     def _copy_format(self) -> None:
@@ -141,15 +147,15 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         }
 
 
-def _cast(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> Cast:
+def _cast(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> ScenarioSpec:
     if is_focal is not None:
         if roles is None:
             config = substrates.get_config(name) if isinstance(name, str) else name
             has_defaults = hasattr(config, "default_player_roles")
             roles = checked_roles(config, None, num_players) if has_defaults else ()
-        cast = Cast(name, roles, checked_flags(is_focal, len(roles)), {})
+        cast = ScenarioSpec(name, roles, checked_flags(is_focal, len(roles)), {})
     else:
-        cast = Cast.of(_scenario_config(name))
+        cast = ScenarioSpec.of(_scenario_config(name))
         if roles is not None and tuple(roles) != cast.roles:
             raise ValueError(
                 "A scenario fixes its roles. For others, pass its substrate with `roles`, "

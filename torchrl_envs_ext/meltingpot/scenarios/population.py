@@ -12,9 +12,9 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue as substrates
-from torchrl_envs_ext.meltingpot.scenarios import scripted
-from torchrl_envs_ext.meltingpot.scenarios.bots import Bot, named_bot
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations, Seat
+from torchrl_envs_ext.meltingpot.bots import scripted
+from torchrl_envs_ext.meltingpot.bots.base import Bot, named_bot
+from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot
 from torchrl_envs_ext.protocol import Episode, Failures
 
 NamesByRole = Mapping[str, Collection[str]]
@@ -46,7 +46,8 @@ def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
         return policy
     if isinstance(policy, str):
         return scripted.ScriptedBot(policy) if scripted.is_meant_by(policy) else named_bot(policy)
-    from torchrl_envs_ext.meltingpot.scenarios.torch_bot import PolicyOptions, TorchBot
+    from torchrl_envs_ext.meltingpot.bots.copied_policy import PolicyOptions
+    from torchrl_envs_ext.meltingpot.bots.torch_bot import TorchBot
 
     return TorchBot(name, policy, PolicyOptions(**options))
 
@@ -129,7 +130,7 @@ class Population:
         """Returns the bots that each player may be in one episode."""
         return list(self.choices.values())
 
-    def draw(self, episode: Episode, row: int) -> tuple[list[str], dict[str, Seat]]:
+    def draw(self, episode: Episode, row: int) -> tuple[list[str], dict[str, BotSlot]]:
         """Returns each player's bot, uniformly and with replacement, and each bot's seat."""
         # Saved states rely on these draws: they must never change.
         draws = random.Random(f"{self.side}/{episode.stream}/{episode.index}")
@@ -137,7 +138,7 @@ class Population:
         seats = {}
         for name in sorted(set(names)):
             players = tuple(p for p, n in zip(self.players, names, strict=True) if n == name)
-            seats[name] = Seat(row, players, random.Random(draws.getrandbits(64)))
+            seats[name] = BotSlot(row, players, random.Random(draws.getrandbits(64)))
         return names, seats
 
 
@@ -151,7 +152,7 @@ class Teams:
     def __init__(self, population: Population, observations: BotObservations) -> None:
         self.population, self.names = population, dict[int, list[str]]()
         self._squads = {name: bot.join(observations) for name, bot in population.bots.items()}
-        self._seats: dict[str, dict[int, Seat]] = {name: {} for name in self._squads}
+        self._seats: dict[str, dict[int, BotSlot]] = {name: {} for name in self._squads}
 
     def start(self, row: int, episode: Episode) -> None:
         for seats in self._seats.values():
@@ -171,7 +172,7 @@ class Teams:
 
 
 @dataclasses.dataclass(frozen=True)
-class Cast:
+class ScenarioSpec:
     """A substrate's players: their roles, which are focal, and the others' stock bots."""
 
     substrate: Any
@@ -180,7 +181,7 @@ class Cast:
     bots_by_role: NamesByRole
 
     @classmethod
-    def of(cls, config: Any) -> Cast:
+    def of(cls, config: Any) -> ScenarioSpec:
         """Copies a stock `ScenarioConfig` into plain values, which pickle without stock."""
         bots = {role: sorted(names) for role, names in config.bots_by_role.items()}
         return cls(config.substrate, tuple(config.roles), tuple(config.is_focal), bots)

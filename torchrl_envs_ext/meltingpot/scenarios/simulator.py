@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot.bots.observations import BotObservations
 from torchrl_envs_ext.meltingpot.engine import make_substrate
-from torchrl_envs_ext.meltingpot.events import Event, EventCounter, declared_events
 from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
-from torchrl_envs_ext.meltingpot.scenarios.observations import BotObservations
+from torchrl_envs_ext.meltingpot.observing.events import Event, EventCounter, declared_events
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Teams
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.loop import SimulatorLoop, each_row
-from torchrl_envs_ext.pool.share import without
+from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import (
     BatchSimulator,
     Episodes,
@@ -30,7 +30,7 @@ from torchrl_envs_ext.protocol import (
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 
-class Scenarios(BatchSimulator):
+class ScenarioSimulator(BatchSimulator):
     """Has the keys of `Substrate`, for `options.players`. The populations play the others.
 
     Bots act in every frame, skipped ones too. So the games are stepped a frame at a time, and

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
-import os
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -38,10 +37,6 @@ def _shared_digest(lua: Path) -> str:
 
 def _dmlab2d_digest(package: Path) -> str:
     return _digest(package / "lib/game_scripts/common")
-
-
-def stock_lua_is_forced() -> bool:
-    return os.environ.get("TORCHRL_ENVS_STOCK_LUA", "") not in ("", "0")
 
 
 def dmlab2d_version() -> str:
@@ -78,3 +73,7 @@ def installed_hashes() -> dict[str, object]:
         "shared": _shared_digest(lua),
         "levels": {script.parent.name: _digest(script.parent) for script in scripts},
     }
+
+
+if __name__ == "__main__":
+    print(json.dumps(installed_hashes(), indent=2))

@@ -1,0 +1,1 @@
+"""Our `Collector`, and a collector's saved state."""

@@ -1,0 +1,183 @@
+"""TorchRL's `Collector`, without its copies."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torchrl.collectors
+from tensordict import TensorDict, TensorDictBase
+from torchrl.envs.utils import set_exploration_type
+
+from torchrl_envs_ext import _compat
+from torchrl_envs_ext.core.base import SeededEnv
+from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.protocol import Key
+from torchrl_envs_ext.rollouts.array_pool import TensorPool
+from torchrl_envs_ext.rollouts.loop import Policy, RolloutLoop, unwrap
+from torchrl_envs_ext.rollouts.recording import large_entries
+
+_DISPATCH = ("backend", "backend_options", "num_collectors", "sync")
+_END = object()
+
+
+class _Dispatching(type(torchrl.collectors.Collector)):  # type: ignore[misc]
+    """TorchRL builds other kinds of collector for some arguments, but not for a subclass."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is Collector:
+            if kwargs.get("backend") == "direct":
+                rest = {name: value for name, value in kwargs.items() if name != "backend"}
+                kwargs = rest if all(rest.get(name) is None for name in _DISPATCH) else kwargs
+            env = args[0] if args else kwargs.get("create_env_fn")
+            if isinstance(env, Sequence) or any(kwargs.get(name) is not None for name in _DISPATCH):
+                return torchrl.collectors.Collector(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
+
+
+class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
+    """A drop-in for `torchrl.collectors.Collector`: the same arguments, methods and batches.
+
+    Simulators draw straight into a batch's memory, and a batch is handed over without a copy.
+    Its memory is used again once the batch, and every view and NumPy array of it, is gone.
+    For other packages' envs, and where it has no faster way, it runs TorchRL's code.
+    """
+
+    return_same_td: bool
+    _carrier: TensorDictBase
+
+    @functools.wraps(torchrl.collectors.Collector.__init__, assigned=())  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._storage = TensorPool()
+        self._lent: dict[Key, torch.Tensor] = {}
+        """Those tensors of TorchRL's buffer that the caller may hold."""
+        self._handing_over = False
+        super().__init__(*args, **kwargs)
+
+    def iterator(self) -> Iterator[TensorDictBase]:
+        with contextlib.closing(super().iterator()) as batches:
+            while (batch := self._next_of(batches)) is not _END:
+                yield batch
+
+    def _next_of(self, batches: Iterator[Any]) -> Any:
+        if self.return_same_td or not self._large_paths():
+            return next(batches, _END)
+        # This stops TorchRL from cloning the batch. `_postproc` clones what is not lent.
+        self.return_same_td = self._handing_over = True
+        try:
+            return next(batches, _END)
+        finally:
+            self.return_same_td = self._handing_over = False
+
+    def _postproc(self, tensordict_out: TensorDictBase) -> TensorDictBase:
+        batch = super()._postproc(tensordict_out)
+        if not self._handing_over:
+            return batch
+        return _clone_except(batch, {id(tensor) for tensor in self._lent.values()})
+
+    def _large_paths(self) -> list[Key]:
+        """Returns the buffer's large observations, if each batch overwrites them on the CPU."""
+        if self.closed or not self._fills_buffer():
+            return []
+        buffer, carrier = self._final_rollout, self._carrier
+        if buffer.is_locked or not all(value.is_cpu for value in buffer.values(True, True)):
+            return []
+        return [
+            path
+            for path in large_entries(self.env)
+            if type(buffer.get(path, None)) is torch.Tensor
+            and carrier.get(path[path[0] == "next" :], None) is not None
+        ]
+
+    def _fills_buffer(self) -> bool:
+        return (
+            self._use_buffers
+            and self.interruptor is None
+            and self.replay_buffer is None
+            and isinstance(unwrap(self.env)[0], SeededEnv)
+        )
+
+    @torch.no_grad()
+    def rollout(self) -> TensorDictBase:
+        """Collects one batch into the collector's buffer, and returns that."""
+        large = self._large_paths()
+        self._renew_storage(large)
+        if not self._has_fast_loop():
+            return super().rollout()
+        options = _compat.CollectorOptions(self)
+        options.before_batch()
+        buffer, length = self._final_rollout, self.frames_per_batch
+        random = self._should_use_random_frames()
+        policy = self.env.rand_action if random else self._wrapped_policy
+        stacked = {path: buffer.get(path) for path in large if not buffer.get(path).requires_grad}
+        loop = RolloutLoop(self.env, policy, self._carrier, length, stacked)
+        try:
+            with set_exploration_type(self.exploration_type):
+                for _ in range(length):
+                    self._ask(loop.policy, options)
+                    self._advance(loop, options)
+        except BaseException:
+            self._carrier = self._carrier.clone()  # It may show storage that is written again.
+            raise
+        return self._maybe_set_truncated(loop.recording.stack_into(buffer))
+
+    def _renew_storage(self, large: Sequence[Key]) -> None:
+        lent = {}
+        for path in {*self._lent, *(large if self._handing_over else ())}:
+            if (old := self._final_rollout.get(path, None)) is not None:
+                lent[path] = self._storage.take(path, old.shape, old.dtype)
+                self._final_rollout.set(path, lent[path])
+        self._lent = lent if self._handing_over else {}
+
+    def _has_fast_loop(self) -> bool:
+        return (
+            self._fills_buffer()
+            and not (self.reset_at_each_iter or self.compiled_policy or self.cudagraphed_policy)
+            and not (self._cast_to_policy_device or getattr(self, "compact_obs", False))
+            and self.storing_device in (None, self.env.device)
+            and _compat.holds_only_tensors(self._carrier)
+        )
+
+    def _ask(self, policy: Policy, options: _compat.CollectorOptions) -> None:
+        with options.weights_lock:
+            chosen = policy(self._carrier)
+        if chosen is not self._carrier:
+            self._carrier.update(chosen, keys_to_update=self._policy_output_keys)
+
+    def _advance(self, loop: RolloutLoop, options: _compat.CollectorOptions) -> None:
+        env, step = self.env, self._carrier
+        given = step if step.device == env.device else step.to(env.device)
+        rows = env._rows if isinstance(env, SimulatorEnv) and env._has_shortcuts() else None
+        resets = rows and rows.resets
+        stepped, following = loop.record(env.step_and_maybe_reset, given)
+        if step.device is None and env.device is not None:
+            stepped.get("next").clear_device_()
+            following.clear_device_()
+        if stepped is not step:
+            step.set("next", stepped.get("next"))
+        loop.recording.keep(step)
+        self._carrier = following
+        options.count_frames(self.n_env)
+        # Without a reset, the trajectory ids have come along, and a GPU need not be asked.
+        unchanged = rows is not None and rows.resets == resets and given is step
+        if options.tracks_trajectories and not unchanged:
+            following.set("collector", step.get("collector").copy())
+            self._update_traj_ids(stepped)
+
+    def shutdown(self, *args: Any, **kwargs: Any) -> None:
+        super().shutdown(*args, **kwargs)
+        self._storage, self._lent = TensorPool(), {}
+
+
+def _clone_except(node: Any, spared: set[int]) -> Any:
+    """Clones a batch, but takes over the tensors with the given ids, once each."""
+    if id(node) in spared:
+        spared.remove(id(node))
+        return node
+    if type(node) is not TensorDict:
+        return node.clone()
+    entries = {name: _clone_except(value, spared) for name, value in node.items()}
+    return _compat.with_entries(node, entries)

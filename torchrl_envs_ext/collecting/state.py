@@ -1,0 +1,97 @@
+"""Saves what a `Collector` needs to go on exactly, which its own state leaves out."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torchrl.collectors import Collector
+
+from torchrl_envs_ext import _compat
+from torchrl_envs_ext.core.base import SeededEnv
+from torchrl_envs_ext.rollouts.loop import unwrap
+from torchrl_envs_ext.saving import state_format
+
+_VERSION = 1
+_ENTRIES = ("env", "transforms", "collector", "carrier", "next_trajectory", "rng", "cuda_rng")
+
+
+def _unwrap(collector: Any) -> tuple[SeededEnv, list[Any]]:
+    """Returns a collector's env, and the transforms around it."""
+    if not isinstance(collector, Collector):
+        raise TypeError(
+            f"Only a single-process Collector can be saved exactly, not a "
+            f"{type(collector).__name__}. To use several cores, give its env num_envs."
+        )
+    env, transforms = unwrap(collector.env)
+    if not (isinstance(env, SeededEnv) and env._resumes):
+        raise TypeError(
+            f"A {type(env).__name__} cannot be saved in mid-episode. Use an env that can, "
+            "such as MeltingpotEnv, BraxEnv or CrafterEnv, and batch it with num_envs."
+        )
+    return env, transforms
+
+
+def _own_state(collector: Collector, transforms: list[Any]) -> dict[str, Any]:
+    state = {
+        "transforms": [transform.state_dict() for transform in transforms],
+        "collector": {**collector.state_dict(), "env_state_dict": {}},
+        "carrier": _compat.collector_carrier(collector).detach().clone().to_dict(),
+        "next_trajectory": int(_compat.next_trajectory_id(collector)),
+        "rng": torch.get_rng_state(),
+        "cuda_rng": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+    }
+    return copy.deepcopy(state)
+
+
+def _apply(collector: Collector, transforms: list[Any], state: Mapping[str, Any]) -> None:
+    own = dict(state["collector"])
+    if transforms:
+        own["env_state_dict"] = state["transforms"][0]
+    for transform, inner in zip(transforms[1:], state["transforms"][1:], strict=True):
+        transform.load_state_dict(inner)
+    collector.load_state_dict(own, strict="policy_state_dict" in own)
+    _compat.collector_carrier(collector).update(copy.deepcopy(state["carrier"]))
+    _compat.next_trajectory_id(collector).fill_(state["next_trajectory"])
+    torch.set_rng_state(state["rng"].cpu())
+    for device, generator in enumerate(state["cuda_rng"][: torch.cuda.device_count()]):
+        torch.cuda.set_rng_state(generator.cpu(), device)
+
+
+def collector_state_dict(collector: Collector) -> dict[str, Any]:
+    """Returns a copy of a collector's whole state; call it between two batches.
+
+    Besides `collector.state_dict()`, it holds the env's state, the data that the
+    next step starts from, and the state of torch's global generators.
+    """
+    env, transforms = _unwrap(collector)
+    return {"version": _VERSION, "env": env.state_dict(), **_own_state(collector, transforms)}
+
+
+def load_collector_state_dict(collector: Collector, state: Mapping[str, Any]) -> None:
+    """Makes a collector, built like the saved one, go on where that one was.
+
+    This sets the policy's weights and torch's global generators too. After an
+    error, everything is as it was.
+    """
+    env, transforms = _unwrap(collector)
+    state_format.check_versioned(state, "the result of collector_state_dict()", _VERSION)
+    if missing := [name for name in _ENTRIES if name not in state]:
+        raise ValueError(f"This is not a whole collector_state_dict(): it lacks {missing}.")
+    if state_format.is_blank(state["env"]):
+        raise ValueError("The state is damaged: the env's part is empty.")
+    if len(state["transforms"]) != len(transforms):
+        raise ValueError("The saved env had other transforms. Build the collector as it was.")
+    before = _own_state(collector, transforms)
+    carried = set(_compat.collector_carrier(collector).keys(True, True))
+    env_before = env.state_dict()
+    env.load_state_dict(state["env"])
+    try:
+        _apply(collector, transforms, state)
+    except Exception:
+        env.load_state_dict(env_before)
+        _apply(collector, transforms, before)
+        _compat.collector_carrier(collector).select(*carried, inplace=True)
+        raise

@@ -1,0 +1,1 @@
+"""Shaped rewards, and social measures of the true ones."""

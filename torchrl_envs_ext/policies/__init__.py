@@ -1,0 +1,1 @@
+"""Ready networks and policies for Melting Pot, and their checkpoints."""

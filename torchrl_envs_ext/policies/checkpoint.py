@@ -1,0 +1,130 @@
+"""The saved form of a policy or a population: tensors and plain values, and no code."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext.policies.network import PlayerNetwork
+from torchrl_envs_ext.policies.policy import PlayerPolicy
+from torchrl_envs_ext.policies.population import PlayerPopulation
+from torchrl_envs_ext.saving.versions import check_version
+from torchrl_envs_ext.tiles import files
+from torchrl_envs_ext.tiles.renderer import TileRenderer
+
+__all__ = ["load_policy", "save_policy"]
+
+FORMAT = "torchrl_envs_ext.policy"
+VERSION = 2
+ARCHITECTURE = "PlayerNetwork"
+
+
+def save_policy(
+    path: str | os.PathLike[str],
+    policy: PlayerPolicy | PlayerPopulation,
+    training_state: Any = None,
+) -> None:
+    """Writes a checkpoint, which replaces an older one whole or not at all.
+
+    Args:
+        path: The file. Its folder is made if need be.
+        policy: A `PlayerPolicy` or a `PlayerPopulation`.
+        training_state: Tensors and plain values, in dicts and lists, such as an
+            optimizer's state dict. `load_policy(path).training_state` gives it back.
+    """
+    if not isinstance(policy, PlayerPolicy | PlayerPopulation):
+        raise TypeError(
+            f"save_policy saves a PlayerPolicy, got {type(policy).__name__}. Save other policies "
+            "with torch.save, and pass them to evaluate() from Python."
+        )
+    if isinstance(policy, PlayerPolicy):
+        first, players = policy, _own_part(policy)
+    else:
+        members = {name: _own_part(member) for name, member in policy.items()}
+        first, players = next(iter(policy.values())), {"members": members, "places": policy.places}
+    config, renderer = first.network.config, policy.tile_renderer
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "architecture": ARCHITECTURE,
+        "config": config,
+        "group": policy.group,
+        "tiles": None if renderer is None else renderer.get_extra_state(),
+        **players,
+        "training_state": training_state,
+    }
+    data = io.BytesIO()
+    try:
+        torch.save(content, data)
+        torch.load(io.BytesIO(data.getvalue()), "cpu", weights_only=True)
+    except (pickle.PickleError, AttributeError, TypeError) as error:
+        raise ValueError(
+            "training_state may hold only tensors, numbers, text, None, lists and dicts, so that "
+            "loading runs no code. Convert NumPy values, TensorDicts and other objects."
+        ) from error
+    write_whole(path, data.getvalue())
+
+
+def _own_part(policy: PlayerPolicy) -> dict[str, Any]:
+    weights = {name: value.cpu() for name, value in policy.network.state_dict().items()}
+    return {"weights": weights} | ({} if policy.roles is None else {"roles": list(policy.roles)})
+
+
+def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> Any:
+    """Reads what `save_policy` wrote, onto the CPU. It needs no env, and runs no code.
+
+    Args:
+        path: The file.
+        group: The group that the policy is to play, if not the saved one.
+
+    Returns:
+        A `PlayerPolicy`, or a `PlayerPopulation` if the file has several.
+    """
+    name, data = repr(os.fspath(path)), io.BytesIO(Path(path).read_bytes())
+    foreign = f"{name} is damaged, or was not written by save_policy."
+    try:
+        if part := zipfile.ZipFile(data).testzip():  # torch.load checks no sums.
+            raise zipfile.BadZipFile(f"The checksum of {part} does not match.")
+        data.seek(0)
+        content = torch.load(data, "cpu", weights_only=True)
+    except Exception as error:  # The unpickler raises many kinds on bytes that are not its own.
+        raise ValueError(f"{foreign} Files that hold code are never loaded.") from error
+    if not isinstance(content, Mapping) or content.get("format") != FORMAT:
+        raise ValueError(foreign)
+    check_version(name, content.get("version"), VERSION)
+    if content.get("architecture") != ARCHITECTURE:
+        raise ValueError(
+            f"{name} has the architecture {content.get('architecture')!r}, and this release reads "
+            f"{ARCHITECTURE!r}. Upgrade torchrl_envs_ext."
+        )
+    try:
+        tiles = content["tiles"]
+        atlas = None if tiles is None else files.from_bytes(tiles.numpy().tobytes(), name)
+        renderer = None if atlas is None else TileRenderer(atlas)
+
+        def build(part: Mapping[str, Any]) -> PlayerPolicy:
+            with torch.device("meta"):  # Draws no random weights, and trusts no size.
+                network = PlayerNetwork._from_config(content["config"], renderer)
+            network.load_state_dict(part["weights"], assign=True)
+            member = PlayerPolicy(network, group=group or content["group"])
+            member.roles = tuple(part["roles"]) if "roles" in part else None
+            return member
+
+        policy: PlayerPolicy | PlayerPopulation
+        if "members" in content:
+            members = {name: build(part) for name, part in content["members"].items()}
+            policy = PlayerPopulation(members, content["places"])
+        else:
+            policy = build(content)
+        policy.training_state = content["training_state"]
+    except (LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise ValueError(f"{foreign} ({type(error).__name__}: {error})") from error
+    return policy

@@ -1,0 +1,203 @@
+"""A network over what one Melting Pot player may see."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
+from torchrl_envs_ext.tiles.encoder import TileEncoder
+from torchrl_envs_ext.tiles.renderer import TileRenderer
+
+__all__ = ["PlayerNetwork"]
+
+_PICTURES = {"rgb": "RGB", "tiles": "TILES"}
+PATCH = 8  # The side of a stock sprite.
+
+
+class PlayerNetwork(nn.Module):
+    """Maps one player's observations to `outputs` numbers; all players share the weights.
+
+    It is called with one tensor for each of `observation_names`, with any leading
+    dimensions, and reads only what the evaluation protocol permits.
+
+    Args:
+        env: A Melting Pot env, on pixels or on tiles. It is not kept.
+        outputs: The size of the output; by default one logit for each action.
+        group: The group whose specs are read; by default the first.
+        hidden: The width of the two hidden layers.
+        channels: The 3x3 convolutions over the grid of cells. By default tiles get
+            none, and pixels one of 32 channels.
+        cell_features: The features of one cell: a tile's embedding, or the output of
+            an 8x8 convolution of stride 8, divided by the env's `downsample`.
+        memory: Adds an LSTM. A call then also takes its state, `(..., 2, hidden)` or None, and
+            `is_init`, which blanks that; and returns the outputs and the next state.
+
+    Attributes:
+        config: Plain values that describe the architecture.
+        observation_names: The picture's name, then the vectors' names.
+        tile_renderer: What the tile ids mean; None for pixels.
+    """
+
+    tile_renderer: TileRenderer | None
+
+    def __init__(
+        self,
+        env: Any,
+        outputs: int | None = None,
+        *,
+        group: str | None = None,
+        hidden: int = 128,
+        channels: Sequence[int] | None = None,
+        cell_features: int = 16,
+        memory: bool = False,
+    ) -> None:
+        super().__init__()
+        group = chosen_group(env, group)
+        specs, lead = env.observation_spec[group, "observation"], len(env.batch_size) + 1
+        shapes = {name: list(spec.shape[lead:]) for name, spec in specs.items()}
+        mode = "tiles" if "TILES" in shapes else "rgb"
+        picture = shapes.get(_PICTURES[mode], [])
+        if len(picture) != 3 or (mode == "rgb" and picture[-1] != 3):
+            raise ValueError(
+                f'The group {group!r} has no "TILES", and no "RGB" of shape (height, width, 3). '
+                "Pass the env without transforms of its pictures."
+            )
+        if channels is None:
+            channels = [] if mode == "tiles" else [32]
+        if outputs is None:
+            outputs = env.full_action_spec[group, "action"].space.n
+        vectors = sorted(PERMITTED_OBSERVATIONS.intersection(shapes) - {"RGB"})
+        config = {
+            "observations": mode,
+            "substrate": getattr(getattr(env, "base_env", env), "substrate_name", None),
+            "frame_skip": getattr(env, "base_env", env).frame_skip,
+            "picture": picture,
+            "vectors": {name: shapes[name] for name in vectors},
+            "outputs": _checks.integer("outputs", outputs, minimum=1),
+            "hidden": _checks.integer("hidden", hidden, minimum=1),
+            "channels": [_checks.integer("Each of channels", c, minimum=1) for c in channels],
+            "cell_features": _checks.integer("cell_features", cell_features, minimum=1),
+        }
+        if _checks.flag("memory", memory):
+            config["memory"] = True
+        if (downsample := getattr(getattr(env, "base_env", env), "downsample", 1)) > 1:
+            config["downsample"] = downsample
+        if mode == "rgb" and any(side % _patch(config) for side in picture[:2]):
+            config["padded"] = True  # A checkpoint without it cuts the remainder off.
+        self._build(config, env.tile_renderer() if mode == "tiles" else None)
+        self.to(env.device)
+
+    @classmethod
+    def _from_config(cls, config: Mapping[str, Any], renderer: TileRenderer | None) -> Self:
+        network = cls.__new__(cls)
+        nn.Module.__init__(network)
+        network._build(dict(config), renderer)
+        return network
+
+    def _build(self, config: dict[str, Any], renderer: TileRenderer | None) -> None:
+        self.config = config
+        self.observation_names = (_PICTURES[config["observations"]], *config["vectors"])
+        # Not a submodule: losses and collectors would copy its sprites with every update.
+        vars(self)["tile_renderer"] = renderer
+        hidden, cell, channels = config["hidden"], config["cell_features"], config["channels"]
+        grid = config["picture"][:2]
+        self.torso: nn.Module = (
+            _PixelEncoder(config)
+            if renderer is None
+            else TileEncoder(renderer, hidden, grid=grid, embedding_dim=cell, channels=channels)
+        )
+        width = hidden + sum(map(math.prod, config["vectors"].values()))
+        if self.has_memory:  # The head sees the present beside it, which speeds early learning.
+            self.lstm, width = nn.LSTMCell(width, hidden), width + hidden
+        last = nn.Linear(hidden, config["outputs"])
+        with torch.no_grad():  # So that a new policy is close to uniform.
+            last.weight.mul_(0.1)
+            last.bias.zero_()
+        self.head = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), last)
+
+    @property
+    def has_memory(self) -> bool:
+        return self.config.get("memory", False)
+
+    def forward(self, picture: torch.Tensor, *vectors: Any) -> Any:
+        self._check_picture(picture.shape[-3:])
+        if not self.has_memory:
+            return self.head(self._with_vectors(self.torso(picture), vectors))
+        *seen, memory, is_init = vectors
+        if is_init is None or (memory is None and not is_init.all()):
+            raise ValueError(
+                'A network with memory needs "is_init", and its "memory" of the step before. '
+                "Use env.append_transform(policy.memory_transform(env))."
+            )
+        features = self._with_vectors(self.torso(picture), seen)
+        if memory is None:
+            memory = features.new_zeros(*features.shape[:-1], 2, self.lstm.hidden_size)
+        memory = memory.masked_fill(is_init.view(*is_init.shape, 1, 1), 0).view_as(memory)
+        following = self._remember(features, memory)
+        return self.head(torch.cat([features, following[..., 0, :]], -1)), following
+
+    def _remember(self, features: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+        state = memory.reshape(-1, *memory.shape[-2:]).unbind(1)
+        return torch.stack(self.lstm(features.reshape(len(state[0]), -1), state), 1).view_as(memory)
+
+    def _check_picture(self, shape: Sequence[int]) -> None:
+        if list(shape) != self.config["picture"]:
+            raise ValueError(
+                f"This network takes pictures of shape {tuple(self.config['picture'])}, got "
+                f"{tuple(shape)}. Use it on the substrate that it was made for."
+            )
+
+    def _with_vectors(
+        self, features: torch.Tensor, vectors: Sequence[torch.Tensor]
+    ) -> torch.Tensor:
+        parts = [features]
+        for vector, shape in zip(vectors, self.config["vectors"].values(), strict=True):
+            flat = vector.to(features.dtype).reshape(*features.shape[:-1], math.prod(shape))
+            parts.append(flat.sign() * flat.abs().log1p())  # Counts and rewards have no bound.
+        return torch.cat(parts, -1)
+
+
+def _patch(config: Mapping[str, Any]) -> int:
+    return max(PATCH // config.get("downsample", 1), 1)
+
+
+class _PixelEncoder(nn.Module):
+    _padding = (0, 0, 0, 0)
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        size, width, patch = config["picture"][:2], config["cell_features"], _patch(config)
+        if config.get("padded"):
+            self._padding = (0, -size[1] % patch, 0, -size[0] % patch)
+            size = size[0] + self._padding[3], size[1] + self._padding[1]
+        self.layers = nn.Sequential(nn.Conv2d(3, width, patch, patch), nn.ReLU())
+        for wider in config["channels"]:
+            self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
+            width = wider
+        self.linear = nn.Linear((size[0] // patch) * (size[1] // patch) * width, config["hidden"])
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        features = self.linear(self.cells(pixels)).relu()
+        return features.reshape(*pixels.shape[:-3], self.linear.out_features)
+
+    def cells(self, pixels: torch.Tensor) -> torch.Tensor:
+        if pixels.dtype != torch.uint8:
+            raise ValueError(f"Expected the env's own uint8 pixels, got {pixels.dtype}.")
+        flat = pixels.reshape(-1, *pixels.shape[-3:]).movedim(-1, 1).to(self.linear.weight.dtype)
+        if any(self._padding):
+            flat = nn.functional.pad(flat, self._padding)
+        return self.layers(flat / 127.5 - 1).flatten(1)
+
+
+def chosen_group(env: Any, group: str | None) -> str:
+    """Returns `group` if the env has it, or the env's first group for None."""
+    groups = getattr(env, "group_map", None)
+    if not isinstance(groups, Mapping):
+        raise TypeError(f"Expected a Melting Pot env, got {type(env).__name__}.")
+    return next(iter(groups)) if group is None else _checks.one_of("group", group, groups)

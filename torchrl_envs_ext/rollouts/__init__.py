@@ -1,0 +1,1 @@
+"""Stacks a run of steps without copies: what `env.rollout` and our `Collector` share."""

@@ -1,0 +1,96 @@
+"""What `Collector` and `rollout` share: asking a policy, and stepping into a recording."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import torch
+from tensordict import TensorDictBase
+from tensordict.nn import TensorDictModuleBase
+from torchrl.data import Composite
+from torchrl.envs import EnvBase, Transform, TransformedEnv
+
+from torchrl_envs_ext._compat import RandomPolicy
+from torchrl_envs_ext.protocol import Key
+from torchrl_envs_ext.rollouts.recording import Recording
+
+Policy = Callable[[TensorDictBase], TensorDictBase]
+_Result = TypeVar("_Result")
+_KNOWN_PACKAGES = ("torchrl.", "torchrl_envs_ext.")
+
+
+def unwrap(env: Any) -> tuple[Any, list[Transform]]:
+    """Returns the env inside all `TransformedEnv`s, and their transforms from the outside in."""
+    transforms = []
+    while isinstance(env, TransformedEnv):
+        transforms.append(env.transform)
+        env = env.base_env
+    return env, transforms
+
+
+def _random_spec(policy: Any) -> Composite | None:
+    """Returns the spec that a policy draws from, if that is all that it does."""
+    if getattr(policy, "__func__", None) is EnvBase.rand_action:
+        return policy.__self__.full_action_spec
+    if type(policy) is RandomPolicy and type(policy.action_spec) is Composite:
+        return policy.action_spec
+    return None
+
+
+def _draw_actions(specs: list[tuple[Any, Any]], data: TensorDictBase) -> TensorDictBase:
+    for key, spec in specs:
+        data.set(key, spec.rand())
+    return data
+
+
+def _reads(policy: Any, path: Key) -> bool:
+    if _random_spec(policy) is not None:
+        return False
+    if not (isinstance(policy, TensorDictModuleBase) and policy.in_keys):
+        return True
+    keys = ((key,) if isinstance(key, str) else tuple(key) for key in policy.in_keys)
+    return any(path[: len(key)] == key for key in keys)
+
+
+class RolloutLoop:
+    """Plays `length` steps of an env of this package, or of transforms around one.
+
+    Args:
+        first: The first step's input.
+        stacked: Where the large entries go, by path.
+
+    Attributes:
+        policy: Does what the given one does.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        policy: Policy,
+        first: TensorDictBase,
+        length: int,
+        stacked: Mapping[Key, torch.Tensor],
+    ) -> None:
+        self._base, transforms = unwrap(env)
+        unread = [] if transforms else [path for path in stacked if not _reads(policy, path)]
+        self.recording = Recording(length, len(env.batch_size), stacked, unread)
+        # Other transforms might edit an observation through NumPy, which leaves no trace.
+        self._mirrors = self._base._has_shortcuts() and all(
+            type(part).__module__.startswith(_KNOWN_PACKAGES)
+            for transform in transforms
+            for part in transform.modules()
+        )
+        self.policy = policy
+        if (spec := _random_spec(policy)) is not None:
+            leaves = list(spec.items(True, True))
+            if all(key in first.keys(True) for key in {*spec.keys(True)} - {*dict(leaves)}):
+                # The same draws, without a TensorDict to carry them.
+                self.policy = functools.partial(_draw_actions, leaves)
+
+    def record(self, step: Callable[[TensorDictBase], _Result], data: TensorDictBase) -> _Result:
+        """Calls one of the env's step methods; its simulator draws into the recording."""
+        if not self._mirrors:
+            return step(data)
+        return self._base._record(self.recording, step, data)

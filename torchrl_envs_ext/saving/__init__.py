@@ -1,0 +1,1 @@
+"""What is saved of an env: the action log, snapshots, and the stored formats."""
