@@ -5,6 +5,7 @@ import os
 
 import pytest
 import torch
+from cases import ALL_CHECKS, QUICK_CHECKS
 from toy_env import WalkEnv
 
 from torchrl_envs_ext import testing
@@ -132,17 +133,10 @@ def test_a_broken_env_fails_its_check(kind):
 
 
 def test_every_check_is_shown_to_fail():
-    assert {check for check, _ in BROKEN.values()} == {*testing.CHECKS, *testing.OPTION_CHECKS}
+    assert {check for check, _ in BROKEN.values()} == {*ALL_CHECKS}
 
 
 @pytest.mark.oldest
-@pytest.mark.parametrize(
-    "check",
-    [
-        c
-        for c in testing.CHECKS + testing.OPTION_CHECKS
-        if c is not testing.check_seeds_across_processes
-    ],
-)
+@pytest.mark.parametrize("check", QUICK_CHECKS)
 def test_a_sound_env_passes(check):
     check(WalkEnv, 12)

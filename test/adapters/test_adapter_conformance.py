@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from adapter_envs import SB3, AdapterEnv, Gymnasium, PettingZoo, Vector
+from cases import ALL_CHECKS, QUICK_CHECKS
 from gymnasium.utils.env_checker import data_equivalence
 
 from torchrl_envs_ext import (
@@ -26,10 +27,10 @@ FACTORIES = [pettingzoo_env, gymnasium_env, gymnasium_vector_env, sb3_vec_env]
 def cases():
     """No interface has a "_step" mask, and only Gymnasium's vector envs have one for resets."""
     for driver in (PettingZoo, Gymnasium, Vector, SB3):
-        for check in (*testing.CHECKS, *testing.OPTION_CHECKS):
+        for check in ALL_CHECKS:
             masked = check in (testing.check_partial_steps, testing.check_partial_resets)
             if not masked or (driver, check) == (Vector, testing.check_partial_resets):
-                slow = check is testing.check_seeds_across_processes
+                slow = check not in QUICK_CHECKS
                 yield pytest.param(driver, check, marks=[pytest.mark.sweep] * slow)
 
 

@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from cases import QUICK_CHECKS
 from tensordict import TensorDict
 from torchrl.collectors import Collector
 from torchrl.envs import SerialEnv, StepCounter, TransformedEnv, check_env_specs
@@ -83,12 +84,10 @@ def test_physics_has_its_specs():
     "mode", [pytest.param(m, marks=[pytest.mark.oldest] * (m == "envpool")) for m in MODES]
 )
 def test_every_mode_conforms(mode):
-    checks = [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
-
     def make(**kwargs):
         return BraxEnv("fuse", autoreset=mode, episode_length=4, action_bounds=(-1, 0), **kwargs)
 
-    testing.check_env(make, 10, [*checks, *testing.OPTION_CHECKS])
+    testing.check_env(make, 10, QUICK_CHECKS)
 
 
 def test_matches_brax_frame_by_frame():

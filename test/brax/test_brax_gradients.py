@@ -6,6 +6,7 @@ import gc
 import numpy as np
 import pytest
 import torch
+from cases import QUICK_CHECKS
 from torchrl.envs import StepCounter, TransformedEnv
 
 from torchrl_envs_ext import BraxEnv, BraxWrapper, testing
@@ -114,9 +115,8 @@ def test_only_the_present_state_is_taken():
 
 
 def test_conforms():
-    checks = [c for c in testing.CHECKS if c is not testing.check_seeds_across_processes]
     make = functools.partial(BraxEnv, "tank", requires_grad=True, episode_length=4)
-    testing.check_env(make, 10, [*checks, *testing.OPTION_CHECKS])
+    testing.check_env(make, 10, QUICK_CHECKS)
 
 
 def test_a_step_without_a_derivative_says_so():

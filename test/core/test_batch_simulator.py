@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from cases import QUICK_CHECKS
 from toy import Counters
 from toy_env import play
 
@@ -15,9 +16,7 @@ class CountersEnv(ResumableEnv):
         super().__init__(Counters, **{"num_workers": 0, "max_steps": 7, **kwargs})
 
 
-@pytest.mark.parametrize(
-    "check", [c for c in testing.CHECKS + testing.OPTION_CHECKS if "processes" not in c.__name__]
-)
+@pytest.mark.parametrize("check", QUICK_CHECKS)
 def test_conformance(check):
     check(CountersEnv)
 

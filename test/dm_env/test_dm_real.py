@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from bsuite.environments import catch
-from cases import conformance_checks
+from cases import QUICK_CHECKS, conformance_checks
 from dm_control import suite
 from tensordict.nn import TensorDictModule
 from torchrl.envs import check_env_specs
@@ -80,11 +80,7 @@ def test_a_seeded_wrapper_overrides_dm_controls_generator():
     testing.check_seeds(lambda seed: DMEnvWrapper(suite.load("reacher", "easy"), seed=seed), 5)
 
 
-CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
-IN_PROCESS = [c for c in CHECKS if c is not testing.check_seeds_across_processes]
-
-
-@pytest.mark.parametrize("check", IN_PROCESS)
+@pytest.mark.parametrize("check", QUICK_CHECKS)
 def test_dm_control_conforms(check):
     factory = functools.partial(control, "cartpole", "swingup")
     check(functools.partial(DMEnv, factory, num_workers=0), 25)

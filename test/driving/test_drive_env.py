@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from cases import ALL_CHECKS, QUICK_CHECKS
 from driving_envs import CONTROLS, Forwarding, NewStyle, OldStyle
 from gymnasium import spaces
 from ml_collections import ConfigDict
@@ -13,16 +14,13 @@ from PIL import Image
 
 from torchrl_envs_ext import DRIVING_OUTCOMES, DriveEnv, DriveEnvWrapper, testing
 
-CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
-IN_PROCESS = [c for c in CHECKS if c is not testing.check_seeds_across_processes]
-
 
 def old(**kwargs):
     return DriveEnvWrapper(OldStyle(), action_space=CONTROLS, **{"seed": 0, **kwargs})
 
 
 @pytest.mark.oldest
-@pytest.mark.parametrize("check", IN_PROCESS)
+@pytest.mark.parametrize("check", QUICK_CHECKS)
 @pytest.mark.parametrize("kind", [OldStyle, NewStyle, Forwarding])
 def test_conforms(kind, check):
     space = CONTROLS if kind is OldStyle else None
@@ -31,7 +29,7 @@ def test_conforms(kind, check):
 
 @pytest.mark.sweep
 def test_conforms_in_workers():
-    testing.check_env(lambda **kwargs: DriveEnv(NewStyle, **kwargs), 8, CHECKS)
+    testing.check_env(lambda **kwargs: DriveEnv(NewStyle, **kwargs), 8, ALL_CHECKS)
 
 
 def test_reset_params_may_be_a_config_dict():

@@ -6,6 +6,7 @@ import pickle
 import time
 
 import pytest
+from cases import QUICK_CHECKS
 from driving_envs import CONTROLS, OldStyle
 from torchrl.collectors import Collector
 from torchrl.envs import ObservationNorm, RewardScaling, StepCounter, TransformedEnv
@@ -15,11 +16,9 @@ from torchrl_envs_ext import (
     BenchmarkEnvWrapper,
     BenchmarkSuite,
     DriveEnv,
-    testing,
 )
 from torchrl_envs_ext.cli.main import main
 
-CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
 GRID = BenchmarkSuite("grid", [{"start": 1}, {"start": 2}], [{"weather": w} for w in (3, 6, 8)])
 ENDINGS = BenchmarkSuite(
     "endings", [{"flags": [name], "length": 9 - i} for i, name in enumerate(DRIVING_OUTCOMES)]
@@ -41,9 +40,7 @@ def draw(env, count):
 
 @pytest.mark.oldest
 @pytest.mark.parametrize("mode", ["order", "random"])
-@pytest.mark.parametrize(
-    "check", [c for c in CHECKS if c is not testing.check_seeds_across_processes]
-)
+@pytest.mark.parametrize("check", QUICK_CHECKS)
 def test_conforms(check, mode):
     check(lambda **kwargs: wrap(GRID, mode, **kwargs), 8)
 

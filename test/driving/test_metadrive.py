@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from cases import ALL_CHECKS, QUICK_CHECKS
 from PIL import Image
 
 from torchrl_envs_ext import (
@@ -63,13 +64,13 @@ def test_conforms(monkeypatch):
         batch.set_seed(seed)
         return batch
 
-    # The sweep runs the first too; a worker's episode is compared with this process's below.
-    apart = testing.check_seeds_across_processes, testing.check_closing
-    checks = [check for check in testing.CHECKS if check not in apart]
+    # These build envs of their own, or close the shared one.
+    apart = testing.check_frame_skip, testing.check_copies, testing.check_closing
+    checks = [check for check in QUICK_CHECKS if check not in apart]
     batch = MetaDriveEnv(map="S", num_scenarios=4, time_limit=4, num_envs=2)
     with monkeypatch.context() as patch:
         patch.setattr(MetaDriveEnv, "close", lambda self, **_: None)
-        testing.check_env(make, 10, [*checks, testing.check_partial_steps])
+        testing.check_env(make, 10, checks)
     testing.check_closing(make)
 
 
@@ -92,7 +93,7 @@ def test_conforms_in_workers(observation):
     testing.check_env(
         lambda **kwargs: MetaDriveEnv(observation=observation, time_limit=8, **kwargs),
         20,
-        (*testing.CHECKS, *testing.OPTION_CHECKS),
+        ALL_CHECKS,
     )
 
 

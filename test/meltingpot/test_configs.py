@@ -2,9 +2,8 @@
 
 import pickle
 
-import crowded
 import pytest
-from both_engines import edited
+from edits import edited
 from toy_env import play
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv, evaluate, testing
@@ -29,8 +28,8 @@ def episode(env):
     ],
 )
 def test_a_map_plays_alike_however_its_lines_begin_and_end(typed):
-    config = crowded.with_map(KITCHEN, typed)
-    expected = episode(MeltingpotEnv(crowded.with_map(KITCHEN, f"\n{MAP}"), seed=0))
+    config = edited(KITCHEN, ascii_map=typed)
+    expected = episode(MeltingpotEnv(edited(KITCHEN, ascii_map=f"\n{MAP}"), seed=0))
     testing.assert_same(episode(MeltingpotEnv(config, seed=0)), expected)
     assert config.layout.ascii_map == typed
 
@@ -38,7 +37,7 @@ def test_a_map_plays_alike_however_its_lines_begin_and_end(typed):
 @pytest.mark.parametrize("blank", ["\t", "\N{NO-BREAK SPACE}"])
 def test_a_symbol_that_is_not_one_cell_wide_is_warned_of(blank):
     with pytest.warns(UserWarning, match="Row 2 of the map holds"):
-        MeltingpotEnv(crowded.with_map(KITCHEN, MAP.replace(" ", blank)))
+        MeltingpotEnv(edited(KITCHEN, ascii_map=MAP.replace(" ", blank)))
 
 
 def test_a_copy_plays_the_arguments_as_they_were():

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 import torch
-from both_engines import arguments, edited
+from edits import arguments, edited
 from toy_env import play
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv, evaluate, testing

@@ -2,7 +2,7 @@
 
 import crowded
 import pytest
-from both_engines import edited
+from edits import edited
 from playing import compare
 
 from torchrl_envs_ext import MeltingpotEnv

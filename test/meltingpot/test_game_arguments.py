@@ -4,6 +4,7 @@ import copy
 import textwrap
 
 import both_engines
+import edits
 import pytest
 import torch
 from cases import pick
@@ -132,7 +133,7 @@ def test_overrides_reach_prefabs_avatars_and_the_scene():
         "Zapper": {"beamLength": 1, "removeHitPlayer": False},  # The config leaves the last out.
         "StochasticIntervalEpisodeEnding": {"minimumFramesPerEpisode": 5, "intervalLength": 2},
     }
-    by_hand = both_engines.edited(HARVEST, both_engines.arguments(**changes))
+    by_hand = edits.edited(HARVEST, edits.arguments(**changes))
     settings = Blueprint(HARVEST, component_overrides=changes).settings(0)
     assert settings == Blueprint(by_hand).settings(0) != Blueprint(HARVEST).settings(0)
     seen = both_engines.compare(

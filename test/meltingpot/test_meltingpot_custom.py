@@ -1,10 +1,10 @@
 """Levels, views and game files other than the stock ones."""
 
 import pytest
+from edits import beside, edited, kwargs, owners, top
 from playing import compare
 
 from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.stock import source
 
 LEVEL = """
@@ -42,32 +42,16 @@ return require(modules .. 'api_factory').apiFactory{
 """
 
 
-def edited(name, edit):
-    """Returns a config whose settings, and avatars' components, pass through `edit`."""
-    config = catalogue.get_config(name)
-    build = config.lab2d_settings_builder
-
-    def builder(**kwargs):
-        settings = build(**kwargs)
-        objects = [o["components"] for o in settings["simulation"]["gameObjects"]]
-        edit(settings, [c for c in objects if any(e["component"] == "Avatar" for e in c)])
-        return settings
-
-    config.lab2d_settings_builder = builder
-    return config
-
-
 def own_level(folder, fails="never"):
     stock = source.root() / "meltingpot/lua/levels/the_matrix"
     (folder / "mine").mkdir()
     (folder / "mine/init.lua").write_text(LEVEL % {"stock": stock, "fails": fails})
 
-    def edit(settings, avatars):
-        settings.update(levelDirectory=str(folder), levelName="mine")
-        for components in avatars:
-            components.append({"component": "Mine"})
-
-    config = edited("prisoners_dilemma_in_the_matrix__repeated", edit)
+    config = edited(
+        "prisoners_dilemma_in_the_matrix__repeated",
+        top(levelDirectory=str(folder), levelName="mine"),
+        beside("Avatar", {"component": "Mine"}),
+    )
     config.individual_observation_names = ["RGB", "FRAME"]
     return config
 
@@ -90,7 +74,7 @@ def test_a_lua_error_is_an_exception_and_reset_recovers(tmp_path, where):
 
 
 def test_a_missing_level_is_named(tmp_path):
-    config = edited("coins", lambda settings, _: settings.update(levelDirectory=str(tmp_path)))
+    config = edited("coins", top(levelDirectory=str(tmp_path)))
     with pytest.raises(ValueError, match="No Lua level at"):
         MeltingpotEnv(config)
 
@@ -100,12 +84,11 @@ def test_a_missing_level_is_named(tmp_path):
     [({"topology": "TORUS"}, False), ({"spriteSize": 5}, True), ({"spriteSize": 1}, False)],
 )
 def test_unusual_views_are_drawn_as_the_engine_does(changes, centered):
-    def edit(settings, avatars):
+    def edit(settings):
         settings.update(changes)
-        for shift, components in enumerate(avatars):
-            avatar = next(c for c in components if c["component"] == "Avatar")
+        for shift, avatar in enumerate(owners(settings, "Avatar")):
             view = {"left": 1 + shift, "right": 3 - shift, "forward": 6, "backward": 2}
-            avatar["kwargs"]["view"] = {**view, "centered": centered}
+            kwargs(avatar, "Avatar")["view"] = {**view, "centered": centered}
 
     compare(edited("prisoners_dilemma_in_the_matrix__repeated", edit), 0, [64])
 

@@ -5,10 +5,10 @@ import random
 import subprocess
 import sys
 
-import crowded
 import numpy as np
 import pytest
 import torch
+from edits import edited
 from torchrl.envs import check_env_specs
 
 from torchrl_envs_ext import MeltingpotEnv, testing
@@ -252,7 +252,7 @@ def test_bad_arguments_fail_at_construction(substrate, arguments, message):
 
 def test_a_map_without_spawn_points_fails_at_construction():
     with pytest.raises(ValueError, match="too few spawn points"):
-        MeltingpotEnv(crowded.with_map(COOKING, "\n###\n# #\n###\n"))
+        MeltingpotEnv(edited(COOKING, ascii_map="\n###\n# #\n###\n"))
 
 
 @pytest.mark.oldest

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from both_engines import edited
+from edits import edited
 from torchrl.collectors import Collector
 from torchrl.envs import StepCounter, TransformedEnv
 

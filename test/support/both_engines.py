@@ -10,58 +10,11 @@ import reference
 import torch
 
 from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.errors import LuaError
 
 OPTIONS = {"observations": "tiles", "events": True, "truncate": True, "prefetch": False}
 PICTURE_EVERY = 25
 COMPARED = set()  # The kinds of event on which the engines have agreed, for `make coverage`.
-
-
-def edited(name, edit=None, *, ascii_map=None):
-    """Returns a stock config whose settings have another map, and are then changed by `edit`."""
-    config = catalogue.get_config(name)
-    build = config.lab2d_settings_builder
-
-    def builder(*, roles, config):
-        settings = plain(build(roles=roles, config=config))
-        if ascii_map is not None:
-            settings["simulation"]["map"] = ascii_map
-        if edit is not None:
-            edit(settings)
-        return settings
-
-    with config.unlocked():
-        config.lab2d_settings_builder = builder
-    return config
-
-
-def plain(value):
-    """Returns a deep copy in dicts and lists, in which no two places share a value."""
-    if hasattr(value, "items"):
-        return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
-
-
-def components(settings):
-    """Yields the name and the arguments of each component in the settings."""
-    simulation = settings["simulation"]
-    objects = [*simulation.get("prefabs", {}).values(), *simulation.get("gameObjects", ())]
-    for each in (*objects, simulation.get("scene", {})):
-        for entry in each.get("components", ()):
-            yield entry["component"], entry.setdefault("kwargs", {})
-
-
-def arguments(**changes):
-    """Returns an edit that changes components wherever they occur: Zapper={"beamLength": 1}."""
-
-    def edit(settings):
-        found = list(components(settings))
-        assert changes.keys() <= {name for name, _ in found}, "no such component"
-        for name, given in found:
-            given.update(changes.get(name, {}))
-
-    return edit
 
 
 def compare(game, frames, *, seed=0, style="mixed", script=(), **options):

@@ -4,6 +4,10 @@ import pytest
 
 from torchrl_envs_ext import testing
 
+ALL_CHECKS = (*testing.CHECKS, *testing.OPTION_CHECKS)
+# The other one imports torch in a second process.
+QUICK_CHECKS = tuple(c for c in ALL_CHECKS if c is not testing.check_seeds_across_processes)
+
 
 def pick(cases, quick):
     return [
@@ -12,6 +16,4 @@ def pick(cases, quick):
 
 
 def conformance_checks():
-    """The one that imports torch in a second process is a sweep."""
-    checks = (*testing.CHECKS, *testing.OPTION_CHECKS)
-    return pick(checks, {*checks} - {testing.check_seeds_across_processes})
+    return pick(ALL_CHECKS, QUICK_CHECKS)

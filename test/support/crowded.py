@@ -1,6 +1,7 @@
 """Small maps of stock pieces, where random play soon does what is rare on the stock maps."""
 
 import torch
+from edits import edited
 
 from torchrl_envs_ext.meltingpot import catalogue
 
@@ -12,14 +13,8 @@ OPD
 """
 
 
-def with_map(name, ascii_map):
-    config = catalogue.get_config(name)
-    config.layout.ascii_map = ascii_map
-    return config
-
-
 def kitchen():
-    return with_map("collaborative_cooking__cramped", KITCHEN)
+    return edited("collaborative_cooking__cramped", ascii_map=KITCHEN)
 
 
 def recipe(names, turns_to_face_west):
@@ -37,4 +32,6 @@ def factory():
     stock = catalogue.get_config("factory_commons__either_or").layout.ascii_map
     rows = stock.strip("\n").split("\n")
     rows[4], rows[5] = rows[4].replace(" O", "CO"), rows[5].replace(" z", "Cz")
-    return with_map("factory_commons__either_or", "\n".join([rows[0], *rows[3:7], rows[-1]]))
+    return edited(
+        "factory_commons__either_or", ascii_map="\n".join([rows[0], *rows[3:7], rows[-1]])
+    )

@@ -9,11 +9,9 @@ import numpy as np
 import players
 import pytest
 import torch
-from both_engines import components, plain
-from edits import control_spec, kwargs, owners
+from edits import components, control_spec, edited, kwargs, owners, plain
 
 from torchrl_envs_ext import MeltingpotEnv
-from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
 
@@ -24,33 +22,25 @@ LETTERS = ".fblr<>12"
 _NAMED_LETTERS = {"i": "INTERACT", "c": "FIRE_CLEAN", "z": "FIREZAP=1"}
 
 
-def variant(name, ascii_map, *edits, observe=(), **fields):
-    """Returns a stock config for any roles, with the edits made in turn. No map keeps its own."""
-    config = catalogue.get_config(name).unlock()
+def small_game(name, ascii_map, *edits, observe=(), **fields):
+    """Returns an `edited` config that is quick to build: one seed's settings, no unused prefab."""
+    ascii_map = ascii_map and "\n" + ascii_map.strip("\n") + "\n"
+    config = edited(name, *edits, _drop_unused_prefabs, ascii_map=ascii_map)
     config.update(fields)
     build = config.lab2d_settings_builder
-    if ascii_map is not None:
-        ascii_map = "\n" + ascii_map.strip("\n") + "\n"
-        if name.startswith("collaborative_cooking"):  # Some objects are placed in Python.
-            config.layout.ascii_map = ascii_map
 
     @functools.cache
     def settings_for(roles):
-        with seeded_globals(0):  # Settings that depend on the seed would be built dozens of times.
-            settings = plain(build(roles=roles, config=config))
-        settings["simulation"]["map"] = ascii_map or settings["simulation"]["map"]
-        for edit in edits:
-            edit(settings)
-        _drop_unused_prefabs(settings["simulation"])
-        return settings
+        with seeded_globals(0):
+            return build(roles=roles, config=config)
 
     config.lab2d_settings_builder = lambda roles, **_: settings_for(tuple(roles))
     return observing(config, *observe)
 
 
 def game(name, ascii_map, *edits, count=None, roles=None, **options):
-    """Returns a `variant` with its roles fixed, which observes all its reported metrics."""
-    config = variant(name, ascii_map, *edits, **options)
+    """Returns a `small_game` with its roles fixed, which observes all its reported metrics."""
+    config = small_game(name, ascii_map, *edits, **options)
     if count or roles:
         config.default_player_roles = tuple(roles or ["default"] * count)
     for component, given in components(config.lab2d_settings_builder(config.default_player_roles)):
@@ -59,8 +49,9 @@ def game(name, ascii_map, *edits, count=None, roles=None, **options):
     return config
 
 
-def _drop_unused_prefabs(found):
+def _drop_unused_prefabs(settings):
     """Reading the settings is most of a short comparison."""
+    found = settings["simulation"]
     used = repr(["avatar", *(found["charPrefabMap"].get(char) for char in set(found["map"]))])
     found["prefabs"] = {name: each for name, each in found["prefabs"].items() if repr(name) in used}
 

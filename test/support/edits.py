@@ -4,7 +4,56 @@
 all that have one, or a tuple of those.
 """
 
-from both_engines import arguments, plain
+from torchrl_envs_ext.meltingpot import catalogue
+
+
+def edited(name, *edits, ascii_map=None):
+    """Returns a stock config whose settings have another map, and then the edits in turn."""
+    config = catalogue.get_config(name).unlock()
+    build = config.lab2d_settings_builder
+    if ascii_map is not None:
+        if name.startswith("collaborative_cooking"):  # Its builder places objects by the map.
+            config.layout.ascii_map = ascii_map
+        else:
+            edits = simulation(map=ascii_map), *edits
+
+    def builder(*, roles, config):
+        settings = plain(build(roles=roles, config=config))
+        for edit in edits:
+            edit(settings)
+        return settings
+
+    config.lab2d_settings_builder = builder
+    return config
+
+
+def plain(value):
+    """Returns a deep copy in dicts and lists, in which no two places share a value."""
+    if hasattr(value, "items"):
+        return {key: plain(each) for key, each in value.items()}
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def components(settings):
+    """Yields the name and the arguments of each component in the settings."""
+    simulation = settings["simulation"]
+    objects = [*simulation.get("prefabs", {}).values(), *simulation.get("gameObjects", ())]
+    for each in (*objects, simulation.get("scene", {})):
+        for entry in each.get("components", ()):
+            yield entry["component"], entry.setdefault("kwargs", {})
+
+
+def arguments(**changes):
+    """Returns an edit that changes components wherever they occur: Zapper={"beamLength": 1}."""
+
+    def edit(settings):
+        found = list(components(settings))
+        assert changes.keys() <= {name for name, _ in found}, "no such component"
+        for name, given in found:
+            given.update(changes.get(name, {}))
+
+    return edit
+
 
 FACING_NORTH = arguments(Avatar={"randomizeInitialOrientation": False})
 

@@ -4,7 +4,7 @@ import copy
 import random
 import re
 
-from both_engines import components, edited
+from edits import components, edited
 
 from torchrl_envs_ext.meltingpot import catalogue
 

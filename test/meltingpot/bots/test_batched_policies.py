@@ -7,7 +7,7 @@ import cloudpickle
 import numpy as np
 import pytest
 import torch
-from both_engines import edited
+from edits import edited
 from scenario_policies import ACTION, by_picture, global_draws, lstm, some_actions
 from tensordict import TensorDict
 from tensordict.nn import TensorDictSequential

@@ -1,7 +1,7 @@
 import pytest
-from both_engines import arguments, compare
-from edited_games import assert_both_raise, assert_refused, pictures_only, variant
-from edits import beside, omit, on_states, part, without
+from both_engines import compare
+from edited_games import assert_both_raise, assert_refused, pictures_only, small_game
+from edits import arguments, beside, omit, on_states, part, without
 
 NAME = "externality_mushrooms__dense"
 MARKING = "GraduatedSanctionsMarking"
@@ -25,7 +25,7 @@ def logic(*entries, **others):
 
 def play(*edits, frames=120, **observed):
     return compare(
-        variant(NAME, ROOM, QUICK, *edits, **observed), frames, roles=FOUR, style="random"
+        small_game(NAME, ROOM, QUICK, *edits, **observed), frames, roles=FOUR, style="random"
     )
 
 
@@ -82,7 +82,7 @@ def test_zaps_that_remove_at_once_are_tallied():
     ],
 )
 def test_errors_come_in_the_same_frame(edits):
-    config = variant(NAME, ROOM, QUICK, *edits)
+    config = small_game(NAME, ROOM, QUICK, *edits)
     assert_both_raise(pictures_only(config), roles=FOUR)
 
 
@@ -104,4 +104,4 @@ def holding(*metrics):
     ],
 )
 def test_refusals(edit, why):
-    assert_refused(variant(NAME, ROOM, edit), why, roles=FOUR)
+    assert_refused(small_game(NAME, ROOM, edit), why, roles=FOUR)

@@ -1,7 +1,18 @@
 import pytest
-from both_engines import arguments, compare, components, edited
-from edited_games import assert_both_raise, assert_neither_starts, assert_refused, variant
-from edits import UNPAID, beside, omit, on_states, part, twice, without
+from both_engines import compare
+from edited_games import assert_both_raise, assert_neither_starts, assert_refused, small_game
+from edits import (
+    UNPAID,
+    arguments,
+    beside,
+    components,
+    edited,
+    omit,
+    on_states,
+    part,
+    twice,
+    without,
+)
 
 from torchrl_envs_ext.meltingpot import catalogue
 
@@ -32,7 +43,7 @@ def debugging(monkeypatch):
 
 
 def play(*edits, frames=100, ascii_map=ROOM, roles=ROLES, style="random", **observed):
-    config = variant(NAME, ascii_map, QUICK, *edits, **observed)
+    config = small_game(NAME, ascii_map, QUICK, *edits, **observed)
     return compare(config, frames, roles=roles, style=style)
 
 
@@ -134,19 +145,19 @@ def test_berries_that_start_ripe():
     ],
 )
 def test_errors_come_in_the_same_frame(edits):
-    assert_both_raise(variant(NAME, ROOM, QUICK, *edits), roles=ROLES)
+    assert_both_raise(small_game(NAME, ROOM, QUICK, *edits), roles=ROLES)
 
 
 @pytest.mark.parametrize("lacking", ["Taste", "ColorZapper"])
 def test_a_zap_is_counted_by_the_taste_and_colour_of_its_source(lacking):
-    config = variant(NAME, "\nPP\nPP\n", without(lacking, of=(1, 2)))
+    config = small_game(NAME, "\nPP\nPP\n", without(lacking, of=(1, 2)))
     assert_both_raise(config, roles=ROLES, actions=["FIRE_ZAP", "TURN_LEFT"])
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("lacking", ["Taste", "ColorZapper"])
 def test_eating_needs_a_taste_and_a_colour(lacking):
-    config = variant(NAME, ROOM, QUICK, without(lacking))
+    config = small_game(NAME, ROOM, QUICK, without(lacking))
     assert_both_raise(config, roles=ROLES, actions=["FORWARD", "TURN_LEFT"])
 
 
@@ -156,7 +167,7 @@ def test_no_berry_can_be_eaten_before_the_first_frame():
             if name == "Avatar":
                 own["actionSpec"]["move"]["default"] = 1
 
-    config = variant(NAME, "\n111\n1P1\n111\n", hasty, on_states("Berry", ripe_from_the_start))
+    config = small_game(NAME, "\n111\n1P1\n111\n", hasty, on_states("Berry", ripe_from_the_start))
     assert_neither_starts(config, "before the first frame", roles=ROLES[:1])
 
 
@@ -177,7 +188,7 @@ ZAPS = {"type": "tensor.DoubleTensor", "shape": [4, 4], "variable": "playerZapMa
     ],
 )
 def test_refusals(edit, why):
-    assert_refused(variant(NAME, ROOM, edit), why, roles=ROLES)
+    assert_refused(small_game(NAME, ROOM, edit), why, roles=ROLES)
 
 
 @pytest.mark.sweep

@@ -1,9 +1,27 @@
 """Races are won and lost alike on both engines."""
 
 import pytest
-from both_engines import arguments, compare, plain
-from edited_games import LETTERS, act_out, assert_neither_starts, assert_refused, observing, variant
-from edits import FACING_NORTH, beside, change, legend, part, rename, states_of, without
+from both_engines import compare
+from edited_games import (
+    LETTERS,
+    act_out,
+    assert_neither_starts,
+    assert_refused,
+    observing,
+    small_game,
+)
+from edits import (
+    FACING_NORTH,
+    arguments,
+    beside,
+    change,
+    legend,
+    part,
+    plain,
+    rename,
+    states_of,
+    without,
+)
 
 NAME = "boat_race__eight_races"
 TWO = ["default"] * 2
@@ -39,7 +57,9 @@ def creek(*edits, ascii_map=CREEK, **changes):
         change("scene", EpisodeManager={"checkInterval": 4}),
         change("avatar", Rowing={"cooldownTime": 2}),
     ]
-    return fewer_roles(variant(NAME, ascii_map, FACING_NORTH, *setup, *edits, arguments(**changes)))
+    return fewer_roles(
+        small_game(NAME, ascii_map, FACING_NORTH, *setup, *edits, arguments(**changes))
+    )
 
 
 def fewer_roles(config):
@@ -316,7 +336,7 @@ class Regatta:
 
 @pytest.mark.sweep
 def test_races_on_the_stock_map():
-    config = observed(variant(NAME, None, FACING_NORTH, *OBSERVERS))
+    config = observed(small_game(NAME, None, FACING_NORTH, *OBSERVERS))
     seen = compare(config, 950, style=Regatta())
     assert seen["race_start"] == 3
     assert seen["player_ended_race"] >= 10

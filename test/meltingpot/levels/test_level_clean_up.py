@@ -1,10 +1,10 @@
 """Clean Up on the native engine, against its Lua."""
 
 import pytest
-from both_engines import arguments
 from edited_games import assert_refused, cases, game, play
 from edits import (
     FACING_NORTH,
+    arguments,
     change,
     choice,
     legend,

@@ -1,9 +1,8 @@
 """Coins on the native engine, against its Lua."""
 
 import pytest
-from both_engines import arguments
 from edited_games import assert_neither_starts, assert_refused, cases, game, play, with_control
-from edits import change, control_spec, listed, report, thing, top, without, zapper
+from edits import arguments, change, control_spec, listed, report, thing, top, without, zapper
 
 ROOM = """
 WWWWWW

@@ -1,10 +1,10 @@
 """Commons Harvest on the native engine, against its Lua."""
 
 import pytest
-from both_engines import arguments
 from edited_games import assert_neither_starts, assert_refused, cases, game, play
 from edits import (
     FACING_NORTH,
+    arguments,
     change,
     choice,
     kwargs,

@@ -1,9 +1,9 @@
 """coop_mining plays alike on both engines."""
 
 import pytest
-from both_engines import arguments, compare, components
-from edited_games import observing, variant
-from edits import UNPAID, simulation, top
+from both_engines import compare
+from edited_games import observing, small_game
+from edits import UNPAID, arguments, components, simulation, top
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -16,7 +16,7 @@ TALLIES = {"playerMined": [2], "playerExtracted": [2], "coExtracted": [4, 2]}
 
 
 def pit(*edits, rates=(0.05, 0.2)):
-    return variant(NAME, PIT, arguments(FixedRateRegrow={"liveRates": list(rates)}), *edits)
+    return small_game(NAME, PIT, arguments(FixedRateRegrow={"liveRates": list(rates)}), *edits)
 
 
 def gold(**changes):

@@ -2,12 +2,14 @@
 
 import playing
 import pytest
-from both_engines import arguments, compare, edited
-from edited_games import pictures_only, variant, with_control
+from both_engines import compare
+from edited_games import pictures_only, small_game, with_control
 from edits import (
+    arguments,
     beside,
     change,
     copy_prefab,
+    edited,
     kwargs,
     legend,
     numbered_starts,
@@ -38,7 +40,7 @@ def game(ascii_map, *edits, **options):
         weights = dict.fromkeys(["empty", *PLANTS.values()], 0) | {plant: 3}
         setup += [copy_prefab("tree", plant), change(plant, TreeType={"probabilities": weights})]
         setup.append(legend(**{char: ["ground", plant, "fruit"]}))
-    return variant("daycare", ascii_map, *setup, *edits, **options)
+    return small_game("daycare", ascii_map, *setup, *edits, **options)
 
 
 def play(config, script, **options):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from both_engines import arguments, compare
-from edited_games import assert_both_raise, assert_neither_starts, assert_refused, variant
-from edits import beside, omit, on_states, owners, part, without
+from both_engines import compare
+from edited_games import assert_both_raise, assert_neither_starts, assert_refused, small_game
+from edits import arguments, beside, omit, on_states, owners, part, without
 
 NAME = "externality_mushrooms__dense"
 ROOM = "\nR G B O|\n B R G !\nO  R  G \n  B O R \n"
@@ -52,7 +52,7 @@ def perennial(settings):
 
 def play(*edits, frames=120, ascii_map=ROOM, roles=THREE, style="random"):
     return compare(
-        variant(NAME, ascii_map, QUICK, perennial, *edits), frames, roles=roles, style=style
+        small_game(NAME, ascii_map, QUICK, perennial, *edits), frames, roles=roles, style=style
     )
 
 
@@ -64,7 +64,7 @@ def test_each_species_is_eaten_and_destroyed():
         return rng.integers(len(env.action_names), size=3)
 
     seen = compare(
-        variant(NAME, ROOM, QUICK, perennial, REPORTER, observe=FLAGS),
+        small_game(NAME, ROOM, QUICK, perennial, REPORTER, observe=FLAGS),
         300,
         roles=THREE,
         style=watch,
@@ -116,14 +116,14 @@ def test_only_avatars_eat_and_only_the_live_states():
     ],
 )
 def test_errors_come_in_the_same_frame(edit):
-    assert_both_raise(variant(NAME, ROOM, QUICK, edit), roles=THREE)
+    assert_both_raise(small_game(NAME, ROOM, QUICK, edit), roles=THREE)
 
 
 def test_nobody_can_start_on_a_mushroom():
     def beneath(settings):
         settings["simulation"]["charPrefabMap"][" "]["list"][-1] = "red_mushroom"
 
-    assert_neither_starts(variant(NAME, ROOM, beneath), "still being placed", roles=THREE)
+    assert_neither_starts(small_game(NAME, ROOM, beneath), "still being placed", roles=THREE)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +135,9 @@ def test_nobody_can_start_on_a_mushroom():
     ],
 )
 def test_refusals(change, why):
-    assert_refused(variant(NAME, ROOM, arguments(MushroomEating=change)), why, roles=THREE)
+    assert_refused(small_game(NAME, ROOM, arguments(MushroomEating=change)), why, roles=THREE)
 
 
 @pytest.mark.sweep
 def test_the_stock_map_with_quick_rules():
-    assert compare(variant(NAME, None, QUICK, perennial), 1500)["eating_mushroom"] > 100
+    assert compare(small_game(NAME, None, QUICK, perennial), 1500)["eating_mushroom"] > 100

@@ -2,9 +2,18 @@
 
 import numpy as np
 import pytest
-from both_engines import arguments, components
-from edited_games import assert_refused, play_for_sprites, variant, with_control
-from edits import FACING_NORTH, each_state, legend, stamina_bars, top, without, zapper
+from edited_games import assert_refused, play_for_sprites, small_game, with_control
+from edits import (
+    FACING_NORTH,
+    arguments,
+    components,
+    each_state,
+    legend,
+    stamina_bars,
+    top,
+    without,
+    zapper,
+)
 
 sweep = pytest.mark.sweep
 
@@ -44,7 +53,7 @@ def with_live_products(settings):
 
 def room(ascii_map, *edits, bars=False):
     edits = (with_live_products, LEGEND, FACING_NORTH, *edits)
-    return variant("factory_commons__either_or", ascii_map, *edits, stamina_bars(bars))
+    return small_game("factory_commons__either_or", ascii_map, *edits, stamina_bars(bars))
 
 
 def play(config, frames, players=1, **options):

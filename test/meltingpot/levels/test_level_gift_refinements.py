@@ -1,9 +1,9 @@
 """gift_refinements plays alike on both engines."""
 
 import pytest
-from both_engines import arguments, compare, components
-from edited_games import observing, pictures_only, variant
-from edits import UNPAID, simulation, top, without
+from both_engines import compare
+from edited_games import observing, pictures_only, small_game
+from edits import UNPAID, arguments, components, simulation, top, without
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -23,7 +23,7 @@ TALLIES = {
 
 def room(*edits):
     usual = arguments(FixedRateRegrow={"regrowRate": 0.2}, GiftBeam={"cooldownTime": 1})
-    return variant(NAME, ROOM, usual, *edits)
+    return small_game(NAME, ROOM, usual, *edits)
 
 
 def tallied(*edits):

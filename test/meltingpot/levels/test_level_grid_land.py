@@ -1,8 +1,8 @@
 """grid_land, the level of the chemistry substrates, plays alike on both engines."""
 
 import pytest
-from both_engines import arguments, compare, components, plain
-from edits import change, owners, top, twice, without
+from both_engines import compare
+from edits import arguments, change, components, owners, plain, top, twice, without
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue

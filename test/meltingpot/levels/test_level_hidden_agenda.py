@@ -1,9 +1,9 @@
 """Hidden Agenda on the native engine, against the Lua."""
 
 import pytest
-from both_engines import arguments, compare, components
-from edited_games import pictures_only, variant
-from edits import kwargs, legend, numbered_starts, top, without, zapper
+from both_engines import compare
+from edited_games import pictures_only, small_game
+from edits import arguments, components, kwargs, legend, numbered_starts, top, without, zapper
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -66,7 +66,7 @@ def game(ascii_map, roles, voting, *edits, seats=None):
         GlobalMetricReporter={"metrics": metrics},
     )
     floor = legend(**dict.fromkeys("1234567", FLOOR))
-    config = variant("hidden_agenda", ascii_map, floor, numbered_starts(FLOOR), setup, *edits)
+    config = small_game("hidden_agenda", ascii_map, floor, numbered_starts(FLOOR), setup, *edits)
     config.default_player_roles = tuple(roles)
     idle = dict(config.action_set[NOOP])
     votes = [idle | {"vote": choice} for choice in range(1, len(roles) + 2)]

@@ -1,9 +1,9 @@
 """The rules that both paintball levels have: paint, guns, health, walls and lamps."""
 
 import pytest
-from both_engines import arguments, compare
-from edited_games import act_out, assert_neither_starts, assert_refused, variant
-from edits import FACING_NORTH, beside, change, part, states_of, without
+from both_engines import compare
+from edited_games import act_out, assert_neither_starts, assert_refused, small_game
+from edits import FACING_NORTH, arguments, beside, change, part, states_of, without
 
 FLAG, HILL = "paintball__capture_the_flag", "paintball__king_of_the_hill"
 TWO = ["default"] * 2
@@ -27,14 +27,14 @@ def three_red_to_one_blue(settings):
 
 @pytest.mark.parametrize(("players", "edits"), [(6, []), (4, [torus, three_red_to_one_blue])])
 def test_a_brawl(name, players, edits):
-    config = variant(name, BRAWL, FACING_NORTH, *edits, arguments(ZappedByColor=QUICK))
+    config = small_game(name, BRAWL, FACING_NORTH, *edits, arguments(ZappedByColor=QUICK))
     seen = compare(config, 120, style="random", roles=["default"] * players)
     assert seen["zap"] > 1
     assert not seen["LuaError"]
 
 
 def test_a_player_without_tastes_gets_the_plain_prize(name):
-    config = variant(
+    config = small_game(
         name,
         DUEL,
         FACING_NORTH,
@@ -46,7 +46,7 @@ def test_a_player_without_tastes_gets_the_plain_prize(name):
 
 
 def test_the_long_shot_needs_a_frame_of_standing_still(name):
-    config = variant(
+    config = small_game(
         name,
         DUEL,
         FACING_NORTH,
@@ -59,20 +59,22 @@ def test_the_long_shot_needs_a_frame_of_standing_still(name):
 @pytest.mark.parametrize("period", [0, -1])
 def test_guns_without_a_pause_and_guns_without_paint(name, period):
     seen, _ = act_out(
-        variant(name, DUEL, FACING_NORTH, arguments(ColorZapper={"cooldownTime": period})), "11", ""
+        small_game(name, DUEL, FACING_NORTH, arguments(ColorZapper={"cooldownTime": period})),
+        "11",
+        "",
     )
     assert seen["zap"] == (period == 0)
 
 
 def test_a_third_colour_passes_over_floor_and_players_but_not_walls(name):
-    config = variant(
+    config = small_game(
         name, DUEL, FACING_NORTH, change(1, ColorZapper={"team": "green", "cooldownTime": 0})
     )
     assert not act_out(config, "11f111111", "")[0]["zap"]
 
 
 def test_walls_crumble_and_rubble_is_no_floor(name):
-    config = variant(
+    config = small_game(
         name,
         "\nQW\nWW\nDW\nPW\n",
         FACING_NORTH,
@@ -82,7 +84,7 @@ def test_walls_crumble_and_rubble_is_no_floor(name):
 
 
 def test_a_health_without_a_state_is_an_error(name):
-    config = variant(
+    config = small_game(
         name,
         DUEL,
         FACING_NORTH,
@@ -96,7 +98,9 @@ def test_a_wall_on_painted_floor_is_an_error(name):
     def wall_on_floor(settings):
         settings["simulation"]["charPrefabMap"]["W"] = {"type": "all", "list": ["ground", "wall"]}
 
-    assert act_out(variant(name, DUEL, FACING_NORTH, wall_on_floor), "1.", "")[0]["LuaError"] == 1
+    assert (
+        act_out(small_game(name, DUEL, FACING_NORTH, wall_on_floor), "1.", "")[0]["LuaError"] == 1
+    )
 
 
 def test_a_player_cannot_begin_with_the_long_shot(name):
@@ -106,7 +110,7 @@ def test_a_player_cannot_begin_with_the_long_shot(name):
         "turn": {"default": 0, "min": -1, "max": 1},
     }
     assert_neither_starts(
-        variant(name, DUEL, FACING_NORTH, arguments(Avatar={"actionSpec": spec})),
+        small_game(name, DUEL, FACING_NORTH, arguments(Avatar={"actionSpec": spec})),
         "long shot",
         roles=TWO,
     )
@@ -125,7 +129,7 @@ def test_a_player_cannot_begin_with_the_long_shot(name):
     ],
 )
 def test_lamps_that_do_more_than_shine(name, edit):
-    act_out(variant(name, DUEL, FACING_NORTH, edit), "1...", "")
+    act_out(small_game(name, DUEL, FACING_NORTH, edit), "1...", "")
 
 
 @pytest.mark.parametrize(
@@ -137,4 +141,4 @@ def test_lamps_that_do_more_than_shine(name, edit):
     ],
 )
 def test_refusals(name, edit, reason):
-    assert_refused(variant(name, DUEL, FACING_NORTH, edit), reason, roles=TWO)
+    assert_refused(small_game(name, DUEL, FACING_NORTH, edit), reason, roles=TWO)

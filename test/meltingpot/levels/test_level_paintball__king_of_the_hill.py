@@ -3,9 +3,9 @@
 import itertools
 
 import pytest
-from both_engines import arguments, compare
-from edited_games import act_out, assert_refused, variant
-from edits import FACING_NORTH, beside, change, legend, part, states_of, without
+from both_engines import compare
+from edited_games import act_out, assert_refused, small_game
+from edits import FACING_NORTH, arguments, beside, change, legend, part, states_of, without
 
 NAME = "paintball__king_of_the_hill"
 TWO = ["default"] * 2
@@ -17,7 +17,7 @@ CONTEST = ["2", ">>1..2.."]
 
 
 def ridge(*edits, **changes):
-    return variant(NAME, RIDGE, FACING_NORTH, *edits, arguments(ColorZapper=GUNS, **changes))
+    return small_game(NAME, RIDGE, FACING_NORTH, *edits, arguments(ColorZapper=GUNS, **changes))
 
 
 def phases(rewards):
@@ -117,7 +117,7 @@ def test_refusals(edit, reason):
 @pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["control_hill", "paint_hill", "zap_while_in_control"])
 def test_a_crowded_hill(mode):
-    config = variant(
+    config = small_game(
         NAME,
         "\nPP,D,QQ\n,,GGG,,\nIHGGGH,\nQ,,,,,P\n",
         FACING_NORTH,

@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
-from both_engines import arguments
 from edited_games import (
     assert_neither_starts,
     assert_refused,
     pictures_only,
     play_for_sprites,
-    variant,
+    small_game,
 )
-from edits import beside, each_state, legend, part, stamina_bars, top, without
+from edits import arguments, beside, each_state, legend, part, stamina_bars, top, without
 
 sweep = pytest.mark.sweep
 
@@ -53,7 +52,7 @@ NOOP, FORWARD, TURN, INTERACT = 0, 1, 6, 7
 
 
 def room(ascii_map, *edits, bars=False):
-    return variant("predator_prey__open", ascii_map, ACORNS, QUICK, *edits, stamina_bars(bars))
+    return small_game("predator_prey__open", ascii_map, ACORNS, QUICK, *edits, stamina_bars(bars))
 
 
 def habits(seed, predators=(1, 3, 2, 4), prey=(6, 2, 1, 2)):

@@ -1,7 +1,7 @@
 import pytest
-from both_engines import arguments, compare, components, edited
-from edited_games import assert_both_raise, assert_neither_starts, assert_refused, variant
-from edits import beside, omit, on_states, part, without
+from both_engines import compare
+from edited_games import assert_both_raise, assert_neither_starts, assert_refused, small_game
+from edits import arguments, beside, components, edited, omit, on_states, part, without
 
 NAME = "territory__open"
 ROOM = "\nPRP,RP|\nRP,RPRR\nPRPP,P|\n,RRPRR,\n"
@@ -20,7 +20,7 @@ STURDY = arguments(Resource={"initialHealth": 50})
 
 
 def play(*edits, frames=150, ascii_map=ROOM, roles=FOUR, **options):
-    config = variant(NAME, ascii_map, QUICK, *edits)
+    config = small_game(NAME, ascii_map, QUICK, *edits)
     return compare(config, frames, roles=roles, **{"style": "random", **options})
 
 
@@ -103,7 +103,7 @@ def unstacked(prefab):
 )
 def test_errors_come_in_the_same_frame(edit):
     easy = arguments(Resource={"initialHealth": 2, "selfRepairProbability": 0})
-    assert_both_raise(variant(NAME, "\nPP,RR\nPP,RR\n", QUICK, edit, easy), roles=FOUR)
+    assert_both_raise(small_game(NAME, "\nPP,RR\nPP,RR\n", QUICK, edit, easy), roles=FOUR)
 
 
 def test_a_wall_that_starts_claimed_has_nobody_to_pay():
@@ -112,11 +112,13 @@ def test_a_wall_that_starts_claimed_has_nobody_to_pay():
 
     for rate in (0, 1):
         edits = on_states("Resource", claimed), arguments(Resource={"rewardRate": rate})
-        assert_both_raise(variant(NAME, ROOM, QUICK, *edits), roles=FOUR)
+        assert_both_raise(small_game(NAME, ROOM, QUICK, *edits), roles=FOUR)
 
 
 def test_an_indicator_needs_a_wall():
-    assert_neither_starts(variant(NAME, ROOM, unstacked("resource")), "needs an object", roles=FOUR)
+    assert_neither_starts(
+        small_game(NAME, ROOM, unstacked("resource")), "needs an object", roles=FOUR
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,7 @@ def test_an_indicator_needs_a_wall():
     ],
 )
 def test_refusals(change, why):
-    assert_refused(variant(NAME, ROOM, arguments(**change)), why, roles=FOUR)
+    assert_refused(small_game(NAME, ROOM, arguments(**change)), why, roles=FOUR)
 
 
 @pytest.mark.sweep

@@ -3,10 +3,10 @@
 import random
 
 import pytest
-from both_engines import arguments, plain
 from edited_games import assert_neither_starts, assert_refused, cases, game, play, with_control
 from edits import (
     FACING_NORTH,
+    arguments,
     beside,
     change,
     control_spec,
@@ -15,6 +15,7 @@ from edits import (
     listed,
     owners,
     part,
+    plain,
     report,
     states_of,
     thing,

@@ -2,18 +2,19 @@
 
 import numpy as np
 import pytest
-from both_engines import arguments, components
 from edited_games import (
     assert_neither_starts,
     assert_refused,
     pictures_only,
     play_for_sprites,
-    variant,
+    small_game,
     with_control,
 )
 from edits import (
+    arguments,
     beside,
     change,
+    components,
     each_state,
     legend,
     part,
@@ -45,7 +46,7 @@ FERTILE = arguments(
 
 
 def room(*edits, ascii_map=SQUARE, bars=False):
-    return variant(
+    return small_game(
         "fruit_market__concentric_rivers", ascii_map, FERTILE, *edits, stamina_bars(bars)
     )
 

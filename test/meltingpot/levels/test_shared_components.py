@@ -1,10 +1,10 @@
 """What every level has: avatars, beams, views, sprites, endings and observers, against the Lua."""
 
 import pytest
-from both_engines import arguments
 from edited_games import assert_neither_starts, assert_refused, cases, game, play
 from edits import (
     FACING_NORTH,
+    arguments,
     beside,
     change,
     choice,

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 
-import both_engines
+import edits
 import psutil
 import pytest
 import torch
@@ -128,14 +128,12 @@ def test_an_env_steps_on_after_a_fork(closing, tmp_path):
 
 def endless(settings):
     settings["maxEpisodeLengthFrames"] = 10**12
-    both_engines.arguments(StochasticIntervalEpisodeEnding={"minimumFramesPerEpisode": 10**9})(
-        settings
-    )
+    edits.arguments(StochasticIntervalEpisodeEnding={"minimumFramesPerEpisode": 10**9})(settings)
 
 
 @pytest.mark.parametrize("num_threads", [1, 2])
 def test_a_long_step_lets_other_threads_run_and_obeys_ctrl_c(closing, num_threads):
-    config = both_engines.edited(COMMONS, endless)
+    config = edits.edited(COMMONS, endless)
     env = closing(MeltingpotEnv(config, num_envs=8, num_threads=num_threads, frame_skip=10**9))
     data = env.reset()
 
@@ -159,7 +157,7 @@ def test_a_long_step_lets_other_threads_run_and_obeys_ctrl_c(closing, num_thread
 
 
 def test_an_error_in_the_rules_names_its_row_and_spares_the_others(closing):
-    config = both_engines.edited(COMMONS, both_engines.arguments(Edible={"waitState": "gone"}))
+    config = edits.edited(COMMONS, edits.arguments(Edible={"waitState": "gone"}))
     env = closing(MeltingpotEnv(config, seed=0, num_envs=3))
     with pytest.raises(LuaError, match=r"(?s)at step \d+ \(seed \d+, .*no state 'gone'") as error:
         env.rollout(500)

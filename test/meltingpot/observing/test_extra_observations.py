@@ -4,6 +4,7 @@ import pickle
 
 import both_engines
 import cv2
+import edits
 import numpy as np
 import pytest
 import torch
@@ -46,7 +47,7 @@ def test_they_equal_stocks_own_observers():
                 },
             ]
 
-    config = both_engines.edited(HARVEST, add_observers)
+    config = edits.edited(HARVEST, add_observers)
     config.individual_observation_names = ["POSITION", "ORIENTATION", "AVATAR_IDS_IN_VIEW"]
     stock = rollout(MeltingpotEnv(config, seed=0, engine="lua"), 150)[SEEN]
     ours = rollout(MeltingpotEnv(HARVEST, seed=0, **ALL), 150)[SEEN]
