@@ -103,7 +103,7 @@ def test_opens_version_1():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3.*Upgrade"),
+        ({"version": 4}, "version 4.*Upgrade"),
         ({"architecture": "Other"}, "architecture 'Other'"),
         ({"format": None}, "not written by save_policy"),
         ({"weights": {}}, "damaged"),

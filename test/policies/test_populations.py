@@ -61,7 +61,6 @@ def test_a_bot_plays_as_the_policy_does_in_its_own_env(closing, tmp_path, engine
         MeltingpotEnv(HARVEST, seed=3, permitted_only=True, downsample=options.get("downsample", 1))
     )
     save_policy(tmp_path / "policy.pt", lively(env, memory="memory" in options))
-    assert torch.load(tmp_path / "policy.pt")["version"] == 2
     policy = load_policy(tmp_path / "policy.pt")
     data, actions = env.reset(seed=3), []
     for step in range(60):
@@ -137,14 +136,6 @@ def test_a_population_plays_its_roles(closing, tmp_path):
         PlayerPopulation(members, ["referee"])
     with pytest.raises(ValueError, match="differ in their networks"):
         PlayerPopulation({**members, "wide": PlayerPolicy(env)}, roles)
-
-
-def test_a_plain_policy_is_still_saved_as_version_1(tmp_path):
-    save_policy(tmp_path / "policy.pt", load_policy(FIXTURES / "policy_v1.pt"))
-    again, first = (
-        torch.load(path) for path in (tmp_path / "policy.pt", FIXTURES / "policy_v1.pt")
-    )
-    assert again["version"] == 1 and again.keys() == first.keys()
 
 
 def test_version_2_opens_and_plays():

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.network import PlayerNetwork
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 from torchrl_envs_ext.policies.population import PlayerPopulation
@@ -23,7 +24,8 @@ from torchrl_envs_ext.tiles.renderer import TileRenderer
 __all__ = ["load_policy", "save_policy"]
 
 FORMAT = "torchrl_envs_ext.policy"
-VERSION = 2
+VERSION = 3
+TRAINING_FORMAT = "torchrl_envs_ext.training"
 ARCHITECTURE = "PlayerNetwork"
 
 
@@ -75,7 +77,17 @@ def save_policy(
 
 def _own_part(policy: PlayerPolicy) -> dict[str, Any]:
     weights = {name: value.cpu() for name, value in policy.network.state_dict().items()}
-    return {"weights": weights} | ({} if policy.roles is None else {"roles": list(policy.roles)})
+    roles = {} if policy.roles is None else {"roles": [str(role) for role in policy.roles]}
+    return {"weights": weights, "game": policy.game.to_dict(), **roles}
+
+
+def _stored_game(content: Mapping[str, Any], part: Mapping[str, Any]) -> TrainedGame:
+    if content["version"] >= 3:
+        return TrainedGame.from_arguments(part["game"], part["game"]["action_names"])
+    # Before version 3, only `train` kept more of the game than its name.
+    state = content["training_state"]
+    by_train = isinstance(state, Mapping) and state.get("format") == TRAINING_FORMAT
+    return TrainedGame.from_arguments(state["recipe"] if by_train else content["config"])
 
 
 def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> Any:
@@ -111,8 +123,9 @@ def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> An
         renderer = None if atlas is None else TileRenderer(atlas)
 
         def build(part: Mapping[str, Any]) -> PlayerPolicy:
+            game = _stored_game(content, part)
             with torch.device("meta"):  # Draws no random weights, and trusts no size.
-                network = PlayerNetwork._from_config(content["config"], renderer)
+                network = PlayerNetwork._from_config(content["config"], renderer, game)
             network.load_state_dict(part["weights"], assign=True)
             member = PlayerPolicy(network, group=group or content["group"])
             member.roles = tuple(part["roles"]) if "roles" in part else None

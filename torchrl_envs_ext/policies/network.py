@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.tiles.encoder import TileEncoder
 from torchrl_envs_ext.tiles.renderer import TileRenderer
@@ -40,10 +41,12 @@ class PlayerNetwork(nn.Module):
 
     Attributes:
         config: Plain values that describe the architecture.
+        game: The env's game, which a checkpoint keeps.
         observation_names: The picture's name, then the vectors' names.
         tile_renderer: What the tile ids mean; None for pixels.
     """
 
+    game: TrainedGame
     tile_renderer: TileRenderer | None
 
     def __init__(
@@ -91,13 +94,20 @@ class PlayerNetwork(nn.Module):
         if mode == "rgb" and any(side % _patch(config) for side in picture[:2]):
             config["padded"] = True  # A checkpoint without it cuts the remainder off.
         self._build(config, env.tile_renderer() if mode == "tiles" else None)
+        self.game = TrainedGame.of(env)
         self.to(env.device)
 
     @classmethod
-    def _from_config(cls, config: Mapping[str, Any], renderer: TileRenderer | None) -> Self:
+    def _from_config(
+        cls,
+        config: Mapping[str, Any],
+        renderer: TileRenderer | None,
+        game: TrainedGame | None = None,
+    ) -> Self:
         network = cls.__new__(cls)
         nn.Module.__init__(network)
         network._build(dict(config), renderer)
+        network.game = game or TrainedGame()
         return network
 
     def _build(self, config: dict[str, Any], renderer: TileRenderer | None) -> None:

@@ -10,6 +10,7 @@ from torchrl.data import Composite, Unbounded
 from torchrl.envs import Compose, InitTracker, TensorDictPrimer
 from torchrl.modules import ProbabilisticActor
 
+from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.network import PlayerNetwork, chosen_group
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
@@ -66,6 +67,11 @@ class PlayerPolicy(ProbabilisticActor):
     @property
     def network(self) -> PlayerNetwork:
         return self.module[0].module
+
+    @property
+    def game(self) -> TrainedGame:
+        """The game of the env that it was built from."""
+        return self.network.game
 
     @property
     def tile_renderer(self) -> TileRenderer | None:

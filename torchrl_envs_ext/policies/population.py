@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from tensordict import TensorDictBase
 
+from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 
 __all__ = ["PlayerPopulation"]
@@ -40,6 +41,8 @@ class PlayerPopulation(Mapping[str, PlayerPolicy]):
             for p in members.values()
         ):
             raise ValueError("The members differ in their networks or groups. Save each alone.")
+        if len({p.game.action_names for p in members.values()} - {None}) > 1:
+            raise ValueError("The members' games have different actions. Save each alone.")
         self.group, self.memory_transform = first.group, first.memory_transform
         self.frame_skip, self.downsample = first.frame_skip, first.downsample
         self.tile_renderer = first.tile_renderer
@@ -49,6 +52,14 @@ class PlayerPopulation(Mapping[str, PlayerPolicy]):
             if not fitting:
                 raise ValueError(f"No member has the role {role!r}, which `places` lists.")
             self._dealt[fitting[self.places[:place].count(role) % len(fitting)]].append(place)
+
+    @property
+    def game(self) -> TrainedGame:
+        """The members' game. If theirs differ, it has no substrate, only the actions."""
+        first, *others = games = [member.game for member in self.values()]
+        if all(game == first for game in others):
+            return first
+        return TrainedGame(action_names=max(game.action_names or () for game in games) or None)
 
     def __getitem__(self, name: str) -> PlayerPolicy:
         return self._members[name]

@@ -18,7 +18,7 @@ import torch
 from tqdm.auto import tqdm
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.policies.checkpoint import load_policy, save_policy
+from torchrl_envs_ext.policies.checkpoint import TRAINING_FORMAT, load_policy, save_policy
 from torchrl_envs_ext.saving.versions import check_version
 from torchrl_envs_ext.training.recipe import Recipe
 from torchrl_envs_ext.training.records import Records, film
@@ -27,7 +27,6 @@ from torchrl_envs_ext.video import write_video
 
 __all__ = ["TrainingRun", "train"]
 
-FORMAT = "torchrl_envs_ext.training"
 VERSION = 1
 _USUAL_GOAL = {"minutes": 10.0}
 
@@ -100,7 +99,12 @@ def train(
 
     def save() -> None:
         parts = {"recipe": recipe.saved, "goal": goal, "records": records.state_dict()}
-        whole = {"format": FORMAT, "version": VERSION, "trainer": trainer.state_dict(), **parts}
+        whole = {
+            "format": TRAINING_FORMAT,
+            "version": VERSION,
+            "trainer": trainer.state_dict(),
+            **parts,
+        }
         save_policy(path, trainer.policy, whole)
         records.write_tables(path.parent)
 
@@ -196,7 +200,7 @@ def _open(path: Path, resume: bool) -> tuple[Any, Mapping[str, Any]]:
         raise FileNotFoundError(f"There is no {path} to resume. Check the folder, or start anew.")
     policy = load_policy(path)
     state = policy.training_state
-    if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+    if not isinstance(state, Mapping) or state.get("format") != TRAINING_FORMAT:
         raise ValueError(
             f"{path} was not written by train. Resume it with the program that wrote it."
         )

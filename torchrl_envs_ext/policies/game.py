@@ -1,0 +1,69 @@
+"""The game that a policy was built for, as the plain values that its checkpoint keeps."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from torchrl_envs_ext.saving.state_format import plain
+
+GAME_ARGUMENTS = (
+    "roles",
+    "num_players",
+    "ascii_map",
+    "component_overrides",
+    "prefab_overrides",
+    "variants",
+    "variant_weights",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedGame:
+    """`MeltingpotEnv(game.substrate, **game.arguments)` builds it again.
+
+    Attributes:
+        substrate: A stock substrate's name. None if the game cannot be built from plain values,
+            as a config cannot.
+        arguments: The roles, map, overrides and variants. The roles may be the default ones.
+        action_names: What each action does; None if that was not recorded.
+    """
+
+    substrate: str | None = None
+    arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    action_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, env: Any) -> Self:
+        """Returns the game of a Melting Pot env, which may have transforms."""
+        env = getattr(env, "base_env", env)
+        if not hasattr(env, "substrate_name"):  # A wrapper cannot tell what it was given.
+            return cls()
+        actions = tuple(env.action_names)
+        try:
+            recipe = plain(env._state_recipe())
+        except TypeError:  # An override that is no plain value.
+            return cls(action_names=actions)
+        if "variant_weights" in recipe:
+            recipe["variant_weights"] = json.loads(recipe["variant_weights"])
+        if recipe.get("scenario"):  # Its players are for all of the substrate's scenarios.
+            for game in recipe.get("variants", [recipe]):
+                del game["roles"]
+        return cls.from_arguments(recipe, actions)
+
+    @classmethod
+    def from_arguments(
+        cls, given: Mapping[str, Any], action_names: Sequence[str] | None = None
+    ) -> Self:
+        """Picks the game out of plain values that name a "substrate", among other things."""
+        actions = None if action_names is None else tuple(action_names)
+        if given["substrate"] is None:
+            return cls(action_names=actions)
+        arguments = {name: given[name] for name in GAME_ARGUMENTS if given.get(name)}
+        return cls(given["substrate"], arguments, actions)
+
+    def to_dict(self) -> dict[str, Any]:
+        actions = None if self.action_names is None else list(self.action_names)
+        return {"substrate": self.substrate, **self.arguments, "action_names": actions}
