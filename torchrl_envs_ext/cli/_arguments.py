@@ -44,17 +44,29 @@ def add_engine_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_env_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds NAME, --device, --engine and --option."""
+    """Adds NAME, --device, --engine, --map and --option."""
     parser.add_argument("name", metavar="NAME", help="an environment from `torchrl-envs list`")
     parser.add_argument("--device", help="where the tensors go, such as cuda:0")
     add_engine_argument(parser)
-    _add_options(parser, "an argument of the env's class, such as frame_skip=2")
+    add_game_arguments(parser, "an argument of the env's class, such as frame_skip=2")
 
 
-def add_game_arguments(parser: Any) -> None:
+def add_game_arguments(
+    parser: Any, meaning: str = "a change to the game, such as num_players=4"
+) -> None:
     """Adds --map and --option."""
-    parser.add_argument("--map", type=Path, metavar="FILE", help="a typed map, in UTF-8")
-    _add_options(parser, "a change to the game, such as num_players=4")
+    parser.add_argument(
+        "--map", type=Path, metavar="FILE", help="a Melting Pot map, as text in UTF-8"
+    )
+    parser.add_argument(
+        "-o",
+        "--option",
+        type=key_and_value,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help=f"{meaning}; may be repeated",
+    )
 
 
 def game_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -70,18 +82,6 @@ def game_options(args: argparse.Namespace) -> dict[str, Any]:
         if value != options[key]:
             raise ValueError(f"{key} is given twice. Leave one out.")
     return options
-
-
-def _add_options(parser: Any, meaning: str) -> None:
-    parser.add_argument(
-        "-o",
-        "--option",
-        type=key_and_value,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help=f"{meaning}; may be repeated",
-    )
 
 
 def add_batch_arguments(parser: argparse.ArgumentParser, num_envs_help: str) -> None:
@@ -130,8 +130,9 @@ def env_options(args: argparse.Namespace) -> dict[str, Any]:
     """Returns the env's arguments that the command line gave."""
     names = ("device", "engine", "num_envs", "num_threads", "num_workers", "seed")
     flags = {name: value for name in names if (value := getattr(args, name, None)) is not None}
-    options = dict(args.option) | flags
-    for key, value in args.option:
+    given = game_options(args)
+    options = given | flags
+    for key, value in given.items():
         if value != options[key]:
             _ignored(f"-o {key}={value}", f"since {key} is also given as {options[key]}")
     if "device" in options:

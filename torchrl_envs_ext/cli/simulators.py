@@ -99,6 +99,8 @@ class Choice:
     def make(self, **options: Any) -> Any:
         """Builds the env."""
         family = self.family
+        if "ascii_map" in options and family.module != "meltingpot":
+            raise ValueError(f"{self.name} has no map. --map is for Melting Pot's games.")
         env = getattr(torchrl_envs_ext, family.env)
         try:
             return env(*self._arguments, **{**family.defaults, **options})

@@ -65,8 +65,10 @@ class CrossPlay:
             text = f"{mean:.4g}" + (f"\n± {within:.2g}" if within == within else "")
             colour = "black" if image.norm(mean) > 0.5 else "white"
             axes.text(column, row, text, color=colour, ha="center", va="center")
-        axes.set_xticks(range(means.shape[1]), means.columns, rotation=30, ha="right")
-        axes.set_yticks(range(len(means)), means.index)
+        axes.set_xticks(
+            range(means.shape[1]), means.columns, rotation=30, ha="right", parse_math=False
+        )
+        axes.set_yticks(range(len(means)), means.index, parse_math=False)
         axes.set(xlabel="Partner", ylabel="Policy")
         figure.colorbar(image, label=f"The policy's return a player, ± {confidence:.0%} interval")
         return save_figure(figure, path)

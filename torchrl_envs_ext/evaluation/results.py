@@ -144,7 +144,7 @@ class Evaluation:
             mean = f"mean, {confidence:.0%} interval"
             ax.errorbar(summary[column], places, xerr=reach, fmt="o", capsize=3, label=mean)
             ax.set_xlabel(label)
-        axes[0].set_yticks(places, summary.index)
+        axes[0].set_yticks(places, summary.index, parse_math=False)
         axes[0].set_ylim(len(summary) - 0.5, -0.5)
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
         return save_figure(figure, path)
