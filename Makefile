@@ -30,13 +30,16 @@ demo: $(LEAN)/.built ## play commons_harvest__open through a Collector, and writ
 
 install-test: $(FULL)/.built $(OLDEST)/.installed ## only create the tests' environment
 
-test: install-test ## run the tests, then those marked `oldest` on the oldest torchrl
+test: install-test ## run the tests, those on a second device, and some on the oldest torchrl
 	$(PYTEST) $(PARALLEL)
+	$(PYTEST) $(PARALLEL) --second-device
 	$(ON_OLDEST) $(PYTEST) $(PARALLEL) -m "oldest and not sweep"
 
 test-all: install-test ## the same, with the long sweeps
 	$(PYTEST) $(PARALLEL) -m ""
+	$(PYTEST) $(PARALLEL) -m "" --second-device
 	$(ON_OLDEST) $(PYTEST) -m oldest
+	$(ON_OLDEST) $(PYTEST) -m oldest --second-device
 
 test-sanitize: $(FULL)/.built ## play and fuzz the engine under the address, undefined-behaviour and thread sanitizers
 	$(PYTEST) -n $(WORKERS) -m sanitize test/engine
