@@ -193,8 +193,10 @@ void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
     std::memcpy(world.player_at(player).controls, controls.data(), sizeof(controls));
     rewards[player] = 0;
   }
-  row.gathered.clear();
-  std::fill(row.counts.begin(), row.counts.end(), 0);
+  if (!arrays.continues) {
+    row.gathered.clear();
+    std::fill(row.counts.begin(), row.counts.end(), 0);
+  }
 
   unsigned ending = kGoesOn;
   for (int64_t frame = 0; frame < config_.frame_skip && ending == kGoesOn; ++frame) {

@@ -42,6 +42,7 @@ struct StepArrays {
   double* rewards = nullptr;
   int64_t* frames = nullptr;
   uint8_t* endings = nullptr;
+  bool continues = false;  // Whether the events are added to those of the last call.
 };
 
 // One thread may call it at a time.

@@ -1,4 +1,7 @@
 // Python's view of a batch. Every array's size is checked here, before the GIL is let go.
+#include <numeric>
+#include <span>
+
 #include "batch/batch.h"
 #include "bindings/bindings.h"
 #include "vectors.h"
@@ -93,12 +96,12 @@ class PythonBatch {
   }
 
   Failures step(const Mask& rows, const Array<const int64_t>& actions, const Array<double>& rewards,
-                const Array<int64_t>& frames, const Array<uint8_t>& endings,
-                const Outputs& outputs) {
+                const Array<int64_t>& frames, const Array<uint8_t>& endings, const Outputs& outputs,
+                bool continues) {
     const size_t per_player = size() * batch_.config().players * 8;
     const StepArrays arrays{checked_data(actions, per_player), checked_data(rewards, per_player),
                             checked_data(frames, size() * sizeof(int64_t)),
-                            checked_data(endings, size())};
+                            checked_data(endings, size()), continues};
     return run(rows, outputs, [&](const Job& job) { return batch_.step(job, arrays); });
   }
 
@@ -134,28 +137,19 @@ class PythonBatch {
 
   // Returns a new array whose entry i is the observation `names[i]` of the row `rows[i]`.
   // With a form, a picture has that form's bytes for each cell.
-  nb::object read(const std::vector<int>& rows, const std::vector<std::string>& names,
+  nb::object read(const std::vector<int64_t>& rows, const std::vector<std::string>& names,
                   const FormOrNone& form) {
-    const Turn turn(user_);
-    const Observation& first = batch_.game(rows.at(0)).observation(names.at(0));
-    Shape shape = first.shape;
-    if (form && first.source == Observation::Source::kPicture)
-      shape = {first.view.rows(), first.view.columns(), static_cast<int>(form->cell_bytes())};
-    shape.insert(shape.begin(), static_cast<int>(names.size()));
-    nb::object result = new_array(shape, dtype_name(first.dtype));
-    const auto array = nb::cast<Array<>>(result);
-    const size_t bytes = array.nbytes() / names.size();
-    for (size_t i = 0; i < names.size(); ++i) {
-      const CompiledGame& game = batch_.game(rows.at(i));
-      const Observation& each = game.observation(names[i]);
-      if (each.shape != first.shape || each.dtype != first.dtype || each.source != first.source ||
-          observation_bytes(game, each, form.get()) != bytes) {
-        throw std::invalid_argument("The players differ in the observation '" + names[i] +
-                                    "', so it cannot be stacked.");
-      }
-      batch_.read(rows[i], each, form, static_cast<uint8_t*>(array.data()) + i * bytes);
-    }
-    return result;
+    if (rows.size() != names.size()) throw std::invalid_argument("Each row needs a name.");
+    std::vector<int64_t> places(names.size());
+    std::iota(places.begin(), places.end(), 0);
+    return read_entries(rows, places, names, form);
+  }
+
+  // As `read`, but entry i is `names[players[i]]`.
+  nb::object read_each(const Array<const int64_t>& rows, const Array<const int64_t>& players,
+                       const std::vector<std::string>& names, const FormOrNone& form) {
+    return read_entries({rows.data(), rows.size()},
+                        {checked_data(players, rows.nbytes()), rows.size()}, names, form);
   }
 
   // In dmlab2d's form: a name, and a list of bytes and arrays.
@@ -177,25 +171,39 @@ class PythonBatch {
   }
 
  private:
-  // Keeps a second Python thread out. A forked child does not wait for its parent's thread.
-  class Turn {
-   public:
-    explicit Turn(std::atomic<long>& user) : user_(user) {
-      const long process = process_id();
-      if (user_.exchange(process) == process) {
-        throw std::runtime_error(
-            "The env is in use by another thread. Give each thread its own env.");
-      }
-    }
-    ~Turn() { user_ = 0; }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-
-   private:
-    std::atomic<long>& user_;
-  };
-
   size_t size() const { return batch_.config().rows; }
+
+  nb::object read_entries(std::span<const int64_t> rows, std::span<const int64_t> places,
+                          const std::vector<std::string>& names, const FormOrNone& form) {
+    const Turn turn(user_);
+    if (rows.empty()) throw std::invalid_argument("There is nothing to read.");
+    const auto game_of = [&](size_t i) { return &batch_.game(static_cast<int>(rows[i])); };
+    const Observation& first = game_of(0)->observation(names.at(places[0]));
+    Shape shape = first.shape;
+    if (form && first.source == Observation::Source::kPicture)
+      shape = {first.view.rows(), first.view.columns(), static_cast<int>(form->cell_bytes())};
+    shape.insert(shape.begin(), static_cast<int>(rows.size()));
+    nb::object result = new_array(shape, dtype_name(first.dtype));
+    const auto array = nb::cast<Array<>>(result);
+    const size_t bytes = array.nbytes() / rows.size();
+    // Most rows play one game, so a name is seldom looked up twice.
+    std::vector<std::pair<const CompiledGame*, const Observation*>> found(names.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+      auto& [game, each] = found.at(places[i]);
+      if (game != game_of(i)) {
+        game = game_of(i);
+        each = &game->observation(names[places[i]]);
+        if (each->shape != first.shape || each->dtype != first.dtype ||
+            each->source != first.source || observation_bytes(*game, *each, form.get()) != bytes) {
+          throw std::invalid_argument("The players differ in the observation '" + each->name +
+                                      "', so it cannot be stacked.");
+        }
+      }
+      batch_.read(static_cast<int>(rows[i]), *each, form,
+                  static_cast<uint8_t*>(array.data()) + i * bytes);
+    }
+    return result;
+  }
 
   static nb::object to_python(const CompiledGame& game, const EventPart& part,
                               const double* values) {
@@ -249,7 +257,7 @@ NB_MODULE(_engine, module) {  // NOLINT
   using namespace nb::literals;
   nb::set_leak_warnings(false);  // An env that is alive at exit is no leak.
   add_games(module);
-  add_learning(module);
+  add_nets(module);
   module.def("vector_instructions", vector_instructions);
   // An array that needed converting would be a copy, and what is written to it would be lost.
   nb::class_<PythonBatch>(module, "Batch")
@@ -261,9 +269,12 @@ NB_MODULE(_engine, module) {  // NOLINT
       .def("assign", &PythonBatch::assign)
       .def("reset", &PythonBatch::reset, "rows"_a, "indices"_a, "outputs"_a.noconvert())
       .def("step", &PythonBatch::step, "rows"_a, "actions"_a, "rewards"_a.noconvert(),
-           "frames"_a.noconvert(), "endings"_a.noconvert(), "outputs"_a.noconvert())
+           "frames"_a.noconvert(), "endings"_a.noconvert(), "outputs"_a.noconvert(),
+           "continues"_a = false)
       .def("observe", &PythonBatch::observe, "rows"_a, "outputs"_a.noconvert())
       .def("read", &PythonBatch::read, "rows"_a, "names"_a, "form"_a.none() = nb::none())
+      .def("read_each", &PythonBatch::read_each, "rows"_a, "players"_a, "names"_a,
+           "form"_a.none() = nb::none())
       .def("copy_out", &PythonBatch::copy_out)
       .def("copy_in", &PythonBatch::copy_in)
       .def("reseed", &PythonBatch::reseed)

@@ -1,4 +1,4 @@
-#include "learning/tile_sums.h"
+#include "nets/tile_sums.h"
 
 #include <span>
 #include <stdexcept>
