@@ -264,13 +264,13 @@ def test_a_damaged_model_is_named(cache, tmp_path, closing):
         closing(MeltingpotScenarioEnv(SCENARIO, background=CHEF)).reset()
 
 
-def test_downloads_once_with_a_progress_bar(server, tmp_path, capsys):
+def test_downloads_once(server, tmp_path, capsys):
     models.fetch(stubs(tmp_path / "given", [models.model_of(CHEF)]))  # A part is not the whole.
     server.body = archive(models.all_models())
     assert main(["fetch", "--bots"]) == main(["fetch", "--bots"]) == 0
     out, err = capsys.readouterr()
     count = len(models.all_models())
-    assert f"{count} of the {count}" in out and "100%" in err
+    assert f"{count} of the {count}" in out and not err  # A log gets no progress bar.
     assert server.requests == 1
     assert all(map(models.locate, bot_configs()))
 

@@ -93,7 +93,8 @@ def _download(url: str, file: Path) -> None:
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply, file.open("wb") as out:
             size = int(reply.headers.get("Content-Length", 0))
-            with tqdm(desc="Downloading the bots", total=size, unit="B", unit_scale=True) as bar:
+            title = "Downloading the bots"
+            with tqdm(desc=title, total=size, unit="B", unit_scale=True, disable=None) as bar:
                 while chunk := reply.read(2**20):
                     bar.update(out.write(chunk))
             if out.tell() < size:

@@ -158,11 +158,12 @@ class NativeBatch(BatchSimulator):
         if not self._reseeds[row]:
             del self._reseeds[row]
 
-    def step(self, rows: np.ndarray, arrays: StepArrays) -> Failures:
+    def step(self, rows: np.ndarray, arrays: StepArrays, continues: bool = False) -> Failures:
+        """If it `continues` the last step, its events are added to that one's."""
         actions, rewards = arrays.actions[ACTION], arrays.rewards[REWARD]
         self._frames = frames = arrays.frames
         failures = self._errors(
-            self.worlds.step(rows, actions, rewards, frames, arrays.endings, ())
+            self.worlds.step(rows, actions, rewards, frames, arrays.endings, (), continues)
         )
         for row in [*self._reseeds]:
             if rows[row] and row not in failures:

@@ -24,37 +24,38 @@ _thumbnail = functools.lru_cache(maxsize=8)(_engine.Thumbnail)
 
 
 class NativeSubstrates(NativeBatch):
-    """Reads any observations of any rows in one call: entry `i` is `names[i]` of `rows[i]`."""
+    """Reads any players of any rows in one call: entry `i` is `names[players[i]]` of `rows[i]`."""
 
     def observation_names(self, row: int) -> Collection[str]:
         return self.specs
 
-    def read(self, rows: Sequence[int], names: Sequence[str]) -> np.ndarray:
-        return self.worlds.read(rows, names)
+    def read(self, rows: np.ndarray, players: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        return self.worlds.read_each(rows, players, names)
 
-    def tiles(self, rows: Sequence[int], names: Sequence[str], atlas: Atlas) -> np.ndarray:
+    def tiles(
+        self, rows: np.ndarray, players: np.ndarray, names: Sequence[str], atlas: Atlas
+    ) -> np.ndarray:
         """Returns pictures in a policy's own ids. A sprite that it lacks becomes the nearest."""
         ids = _substituting(atlas, self.cell_size)
-        tiles = self.worlds.read(rows, names, ids).view(atlas.dtype)
+        tiles = self.worlds.read_each(rows, players, names, ids).view(atlas.dtype)
         if ids.take_substituted():
             warn_of_unknown_sprite()
         return tiles
 
-    def thumbnails(self, rows: Sequence[int], names: Sequence[str], factor: int) -> np.ndarray:
+    def thumbnails(
+        self, rows: np.ndarray, players: np.ndarray, names: Sequence[str], factor: int
+    ) -> np.ndarray:
         extras.check_factor(factor, self.cell_size)
-        cells, side = (
-            self.worlds.read(rows, names, _thumbnail(self.cell_size, factor)),
-            self.cell_size // factor,
-        )
+        cells = self.worlds.read_each(rows, players, names, _thumbnail(self.cell_size, factor))
+        side = self.cell_size // factor
         return cells.reshape(len(rows), cells.shape[1] * side, cells.shape[2] * side, 3)
 
-    def places(self, rows: Sequence[int]) -> np.ndarray:
-        players = range(1, self.wiring.players + 1)
-        each_row = [row for row in rows for _ in players]
-        names = ([f"{player}.EXT.{name}" for player in players] for name in extras.PLACE)
-        columns = [self.worlds.read(each_row, own * len(rows)) for own in names]
-        return np.column_stack(columns).reshape(len(rows), len(players), -1)
-
-    def codes(self, rows: Sequence[int], names: Sequence[str]) -> np.ndarray:
+    def codes(self, rows: np.ndarray, players: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Returns pictures as each cell's index in `cell_pictures`."""
-        return self.worlds.read(rows, names, self._codebook).view(np.int32)[..., 0]
+        return self.worlds.read_each(rows, players, names, self._codebook).view(np.int32)[..., 0]
+
+    def places(self, rows: Sequence[int]) -> np.ndarray:
+        count = self.wiring.players
+        each = np.repeat(rows, count), np.tile(np.arange(count), len(rows))
+        columns = [self.read(*each, self.wiring.names(f"EXT.{name}")) for name in extras.PLACE]
+        return np.column_stack(columns).reshape(len(rows), count, -1)

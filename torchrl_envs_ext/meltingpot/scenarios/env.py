@@ -7,6 +7,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from torchrl_envs_ext import __version__
 from torchrl_envs_ext._compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.bots.tile_ids import scenario_atlas
@@ -114,8 +115,9 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             threads,
         )
 
-    def _copy_format(self) -> None:
-        return None  # The bots remember things too, so their episodes are played again.
+    def _copy_format(self) -> str | None:
+        worlds, bots = super()._copy_format(), self._background.memory_format
+        return worlds and bots and f"{worlds} {__version__} {bots}"
 
     def _take_census(self) -> Atlas:
         return scenario_atlas(self._blueprint, self.engine)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import random
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ import numpy as np
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.bots import scripted
-from torchrl_envs_ext.meltingpot.bots.base import Bot, named_bot
+from torchrl_envs_ext.meltingpot.bots.base import Bot, Memory, named_bot
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot
+from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import Episode, Failures
 
 NamesByRole = Mapping[str, Collection[str]]
@@ -123,6 +124,12 @@ class Population:
     def needs_workers(self) -> bool:
         return any(bot.needs_workers for bot in self.bots.values())
 
+    @property
+    def memory_format(self) -> str | None:
+        """Names the form of `Teams.save`; None if some bot's memory cannot be saved."""
+        formats = [self.bots[name].memory_format for name in sorted(self.bots)]
+        return None if None in formats else repr(formats)
+
     def identity(self) -> list[list[str]]:
         return [[self.bots[name].identity for name in names] for names in self.choices.values()]
 
@@ -131,15 +138,15 @@ class Population:
         return list(self.choices.values())
 
     def draw(self, episode: Episode, row: int) -> tuple[list[str], dict[str, BotSlot]]:
-        """Returns each player's bot, uniformly and with replacement, and each bot's seat."""
+        """Returns each player's bot, uniformly and with replacement, and each bot's slot."""
         # Saved states rely on these draws: they must never change.
         draws = random.Random(f"{self.side}/{episode.stream}/{episode.index}")
         names = [names[int(draws.random() * len(names))] for names in self._options(draws)]
-        seats = {}
+        slots = {}
         for name in sorted(set(names)):
             players = tuple(p for p, n in zip(self.players, names, strict=True) if n == name)
-            seats[name] = BotSlot(row, players, random.Random(draws.getrandbits(64)))
-        return names, seats
+            slots[name] = BotSlot(row, players, draws.getrandbits(64))
+        return names, slots
 
 
 class Teams:
@@ -151,24 +158,35 @@ class Teams:
 
     def __init__(self, population: Population, observations: BotObservations) -> None:
         self.population, self.names = population, dict[int, list[str]]()
-        self._squads = {name: bot.join(observations) for name, bot in population.bots.items()}
-        self._seats: dict[str, dict[int, BotSlot]] = {name: {} for name in self._squads}
+        self._runners = {name: bot.join(observations) for name, bot in population.bots.items()}
 
     def start(self, row: int, episode: Episode) -> None:
-        for seats in self._seats.values():
-            seats.pop(row, None)
-        self.names[row], drawn = self.population.draw(episode, row)
-        for name, seat in drawn.items():
-            self._squads[name].start(seat)
-            self._seats[name][row] = seat
+        for runner in self._runners.values():
+            runner.leave(row)
+        self.names[row], slots = self.population.draw(episode, row)
+        for name, slot in slots.items():
+            self._runners[name].enter(slot)
 
-    def act(self, rows: Sequence[int], actions: np.ndarray) -> Failures:
-        """Writes its players' entries of the whole batch's `actions`."""
+    def act(self, rows: np.ndarray, actions: np.ndarray) -> Failures:
+        """Writes its players' entries of the whole batch's `actions`, in the rows of a mask."""
         failures: Failures = {}
-        for name, seats in self._seats.items():
-            if due := [seats[row] for row in rows if row in seats and row not in failures]:
-                failures |= self._squads[name].act(due, actions)
+        for runner in self._runners.values():
+            if runner.slots:
+                due = without(rows, failures)
+                try:
+                    failures |= runner.play(due, actions)
+                except Exception as error:
+                    failures |= dict.fromkeys(runner.places(due)[0].tolist(), error)
         return failures
+
+    def save(self, row: int) -> list[Memory]:
+        """Returns what each of the row's bots remembers."""
+        return [self._runners[name].save(row) for name in sorted({*self.names[row]})]
+
+    def load(self, row: int, saved: Iterator[Memory]) -> None:
+        """Takes what `save` gave, once the row has been started."""
+        for name in sorted({*self.names[row]}):
+            self._runners[name].load(row, next(saved))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,7 @@ from torchrl_envs_ext.meltingpot.bots.observations import BotObservations
 from torchrl_envs_ext.meltingpot.engine import make_substrate
 from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
 from torchrl_envs_ext.meltingpot.observing.events import Event, EventCounter, declared_events
+from torchrl_envs_ext.meltingpot.scenarios import row_copy
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Teams
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.loop import SimulatorLoop, each_row
@@ -34,10 +35,12 @@ class ScenarioSimulator(BatchSimulator):
     """Has the keys of `Substrate`, for `options.players`. The populations play the others.
 
     Bots act in every frame, skipped ones too. So the games are stepped a frame at a time, and
-    a step's rewards and events are gathered here.
+    a step's rewards are added up here.
 
     Attributes:
         observations: What the bots read.
+        frame_rewards: Every player's reward in each row's last frame.
+        event_counts: By name, every player's count in each row's last step, if events are counted.
     """
 
     def __init__(
@@ -52,10 +55,11 @@ class ScenarioSimulator(BatchSimulator):
         self._engine, self._blueprint, self._populations = engine, blueprint, populations
         self._threads = threads
         self._shown, self._counts_events = list(options.players or ()), options.events
-        options = dataclasses.replace(options, events=False)
+        # The native engine counts a step's events itself, over all its frames.
+        options = dataclasses.replace(options, events=options.events and engine == "native")
         make = functools.partial(make_substrate, engine, blueprint, options, prefetch, threads)
         made = make()
-        self._games = made if isinstance(made, BatchSimulator) else SimulatorLoop(made, make)
+        self._games: Any = made if isinstance(made, BatchSimulator) else SimulatorLoop(made, make)
         self.redraws = self._games.redraws
 
     def start(self, first: Episodes, config: RowConfig) -> None:
@@ -63,7 +67,7 @@ class ScenarioSimulator(BatchSimulator):
         self._games.start(first, RowConfig(1, config.max_frames))
         self.cell_size, self.celled = self._games.cell_size, self._games.celled
         seen = BotObservations(self._games, size, blueprint, self._engine, self._threads)
-        self.observations = seen
+        self.observations, self.frame_rewards = seen, seen.rewards
         self._teams = {each.side: Teams(each, seen) for each in self._populations}
         self._actions = np.zeros(seen.rewards.shape, np.int64)
         self._returns = np.zeros_like(seen.rewards)
@@ -74,10 +78,12 @@ class ScenarioSimulator(BatchSimulator):
         self._counts: dict[Key, np.ndarray] = {}
         if self._counts_events:
             counted = declared_events(blueprint.settings(first[0].stream))
-            self._counters = [EventCounter(counted, len(blueprint.roles)) for _ in range(size)]
             self._counts = {
                 key: np.zeros_like(self._actions) for key in sorted({*counted.values()})
             }
+            if self._engine == "lua":
+                self._counters = [EventCounter(counted, len(blueprint.roles)) for _ in range(size)]
+        self.event_counts = {key[-1]: counts for key, counts in self._counts.items()}
 
     def layout(self) -> Layout:
         whole, shape = self._games.layout(), (len(self._shown),)
@@ -89,46 +95,92 @@ class ScenarioSimulator(BatchSimulator):
         )
 
     def reset(self, rows: np.ndarray, episodes: Episodes, /, **options: Any) -> Failures:
+        failures = self._games.reset(rows, episodes, **options)
+        if not (rows := without(rows, failures)).any():
+            return failures
+        self._actions[rows] = self._returns[rows] = 0
+        self.observations.begin(rows)
+
         def start_row(row: int) -> None:
-            self._actions[row] = self._returns[row] = 0
-            self.observations.begin(row)
             if self._counters:
                 self._counters[row].restart(self._games.call(row, "events"))
-                self._count_events(row)
             for teams in self._teams.values():
                 teams.start(row, episodes[row])
 
-        failures = self._games.reset(rows, episodes, **options)
-        return failures | each_row(without(rows, failures), start_row)
+        return failures | each_row(rows, start_row) | self._count_events(rows)
 
     def step(self, rows: np.ndarray, arrays: StepArrays) -> Failures:
         frame, rewards, playing = self._frame, arrays.rewards[REWARD], rows
-        self._actions[:, self._shown] = arrays.actions[ACTION]
-        rewards[rows] = 0
+        if self._shown:
+            self._actions[:, self._shown], rewards[rows] = arrays.actions[ACTION], 0
         failures: Failures = {}
-        for _ in range(self._frame_skip):
+        for earlier in range(self._frame_skip):
+            if earlier and not (playing := playing & (frame.endings == 0)).any():
+                break
             for teams in self._teams.values():
-                failures |= teams.act(playing.nonzero()[0].tolist(), self._actions)
+                failures |= teams.act(playing, self._actions)
                 playing = without(playing, failures)
-            failures |= self._games.step(playing, frame)
+            if self._engine == "native":
+                failures |= self._games.step(playing, frame, continues=earlier > 0)
+            else:
+                failures |= self._games.step(playing, frame)
             if self._counters:
                 failures |= each_row(without(playing, failures), self._gather_events)
-            playing, paid = without(playing, failures), frame.rewards[REWARD]
+            playing, paid = without(playing, failures), self.frame_rewards
             np.add(self._returns, paid, out=self._returns, where=playing[:, None])
-            np.add(rewards, paid[:, self._shown], out=rewards, where=playing[:, None])
-            playing = playing & (frame.endings == 0)
-            if not playing.any():
-                break
+            if self._shown:
+                np.add(rewards, paid[:, self._shown], out=rewards, where=playing[:, None])
         stepped = without(rows, failures)
         np.copyto(arrays.frames, frame.frames, where=stepped)
         np.copyto(arrays.endings, frame.endings, where=stepped)
-        return failures | each_row(stepped, self._count_events) if self._counters else failures
+        return failures | self._count_events(stepped)
 
     def _gather_events(self, row: int) -> None:
         self._counters[row].add(self._games.call(row, "events"))
 
-    def _count_events(self, row: int) -> None:
-        self._counters[row].finish_step({key: counts[row] for key, counts in self._counts.items()})
+    def _count_events(self, rows: np.ndarray) -> Failures:
+        def finish_step(row: int) -> None:
+            self._counters[row].finish_step({key: each[row] for key, each in self._counts.items()})
+
+        if self._counters:
+            return each_row(rows, finish_step)
+        return self._games.observe(rows, self._counts) if self._counts else {}
+
+    def copy_out(self, rows: np.ndarray) -> list[bytes]:
+        """It needs the native engine, and bots that have a `memory_format`."""
+        copies = []
+        for row, world in zip(rows.nonzero()[0].tolist(), self._games.copy_out(rows), strict=True):
+            own = {name: array[row] for name, array in self._kept().items()}
+            memories = [each for teams in self._teams.values() for each in teams.save(row)]
+            copies.append(row_copy.pack([own | {"world": np.frombuffer(world, "u1")}, *memories]))
+        return copies
+
+    def copy_in(
+        self,
+        rows: np.ndarray,
+        episodes: Episodes,
+        options: np.ndarray,
+        copies: np.ndarray,
+        frames: np.ndarray,
+    ) -> Failures:
+        worlds = np.full(len(rows), b"", object)
+
+        def load_row(row: int) -> None:
+            own, *memories = row_copy.unpack(copies[row])
+            worlds[row], remaining = own["world"].tobytes(), iter(memories)
+            for name, array in self._kept().items():
+                array[row] = own[name]
+            for teams in self._teams.values():
+                teams.start(row, episodes[row])
+                teams.load(row, remaining)
+
+        np.copyto(self._frame.frames, frames, where=rows)
+        failures = each_row(rows, load_row)
+        failures |= self._games.copy_in(without(rows, failures), episodes, options, worlds, frames)
+        return failures | self._count_events(without(rows, failures))
+
+    def _kept(self) -> dict[str, np.ndarray]:
+        return {"actions": self._actions, "returns": self._returns, "rewards": self.frame_rewards}
 
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
         return self._games.observe(rows, self._write_counts(rows, out))
