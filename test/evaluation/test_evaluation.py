@@ -125,7 +125,9 @@ def test_policies_sample_unless_deterministic():
 
 def test_only_what_a_policy_reads_is_drawn(monkeypatch):
     asked, read = [], NativeSubstrates.read
-    monkeypatch.setattr(NativeSubstrates, "read", lambda *a: asked.append(a[2]) or read(*a))
+    monkeypatch.setattr(
+        NativeSubstrates, "read", lambda *a: asked.append([a[3][p] for p in a[2]]) or read(*a)
+    )
     monkeypatch.setattr(NativeSubstrates, "draw", None)
     evaluate(by_picture(), SCENARIO, episodes=1, max_steps=3, **QUIET)
     assert asked == [["1.REWARD", "2.REWARD"], *[["1.RGB"]] * 3]
