@@ -5,11 +5,13 @@ import json
 import os
 import resource
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from torchrl_envs_ext import MeltingpotEnv, PlayerPolicy, evaluate, save_policy, write_video
+from torchrl_envs_ext._files import replacing, write_whole
 from torchrl_envs_ext.cli.main import main
 
 KITCHEN = "collaborative_cooking__cramped"
@@ -107,3 +109,14 @@ def test_an_evaluation_overwrites_none_of_its_own_files(words, tmp_path, capsys,
     assert main(["evaluate", *words.split(), "--scenarios", KITCHEN]) == 2
     assert "a is named twice" in capsys.readouterr().err
     assert (tmp_path / "a").read_text() == "earlier"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux")
+def test_an_error_on_a_full_disk_names_the_path(tmp_path):
+    with pytest.raises(OSError, match=r"No space left.*'/dev/full'"):
+        write_whole("/dev/full", b"data")
+    with (
+        pytest.raises(OSError, match=r"No space left.*kept\.bin'"),
+        replacing(tmp_path / "kept.bin"),
+    ):
+        Path("/dev/full").write_bytes(b"data")

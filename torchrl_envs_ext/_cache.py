@@ -16,6 +16,8 @@ from pathlib import Path, PureWindowsPath
 import filelock
 import platformdirs
 
+from torchrl_envs_ext import _files
+
 CACHE_VARIABLE = "TORCHRL_ENVS_CACHE"
 OFFLINE_VARIABLE = "TORCHRL_ENVS_OFFLINE"
 
@@ -77,7 +79,7 @@ def unpack(archive: Path, folder: Path) -> None:
                     target.mkdir(parents=True, exist_ok=True)
                     continue
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with content, target.open("wb") as copy:
+                with _files.naming(target), content, target.open("wb") as copy:
                     shutil.copyfileobj(content, copy)
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise FetchError(f"{archive} is not a whole tar archive. Download it again.") from error

@@ -27,6 +27,12 @@ def integer(name: str, value: object, *, minimum: int, maximum: float = math.inf
     return int(value)
 
 
+def seconds(name: str, value: object) -> float:
+    if not (isinstance(value, numbers.Real) and float(value) > 0):
+        raise ValueError(f"{name} must be positive seconds, got {value!r}.")
+    return float(value)
+
+
 def flag(name: str, value: object) -> bool:
     """Returns `value` as a bool. Text is refused, since even "false" would count as true."""
     if value not in (True, False, None):

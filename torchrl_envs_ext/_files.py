@@ -11,6 +11,19 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Puts `path` in an error of the system, which for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is not None and (
+            error.filename is None or ".partial" in str(error.filename)
+        ):
+            error.filename = os.fspath(path)
+        raise
+
+
+@contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a path to write, with the same ending. It becomes `path` if nothing is raised."""
     path = Path(path)
@@ -19,7 +32,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = path.resolve()
     if not stream:
         target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".", None if stream else target.parent) as folder:
+    beside = None if stream else target.parent
+    with naming(path), tempfile.TemporaryDirectory(".partial", ".", beside) as folder:
         partial = Path(folder, "new" + "".join(path.suffixes))
         yield partial
         if stream:

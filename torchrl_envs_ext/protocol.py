@@ -33,7 +33,10 @@ class Field:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Layout:
-    """The arrays of one simulator, and picklable facts that its env needs."""
+    """The arrays of one simulator, and picklable facts that its env needs.
+
+    `info["row_bytes"]`, if given, is the memory that a row takes beside those arrays.
+    """
 
     observations: Mapping[Key, Field]
     actions: Mapping[Key, Field]

@@ -11,7 +11,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from torchrl_envs_ext import gymnasium_env, gymnasium_vector_env, pettingzoo_env, sb3_vec_env
-from torchrl_envs_ext.adapters._screens import as_ansi
+from torchrl_envs_ext.screens import as_ansi
 
 KITCHEN = "collaborative_cooking__cramped"
 TURN = 5

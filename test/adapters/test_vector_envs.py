@@ -176,7 +176,7 @@ def test_bad_calls_lose_nothing(shut):
         envs.reset(options={"reset_mask": np.arange(4) < 3})
     with pytest.raises(ValueError, match="Unknown reset option 'level'"):
         envs.reset(options={"level": 2})
-    with pytest.raises(ValueError, match="seed must be an integer"):
+    with pytest.raises(ValueError, match="share its seed"):
         envs.reset(seed=[1, 2, 3, 4])
     assert envs.step(torch.ones(4, dtype=torch.uint8))[3].all()
     with pytest.raises(RuntimeError, match="reset_mask"):

@@ -1,10 +1,12 @@
-"""Devices. Without a GPU, "meta" shows where tensors go, and the CPU runs the packing."""
+"""Transfers, and an env's outputs on a device."""
 
 import io
 import pickle
 
+import cases
 import numpy as np
 import pytest
+import second_device
 import torch
 from collecting import assert_collects_alike
 from tensordict import TensorDict
@@ -12,12 +14,12 @@ from torchrl.collectors import Collector
 from torchrl.envs import check_env_specs
 from toy_env import WalkEnv, act, play
 
-from torchrl_envs_ext import MeltingpotEnv, collector_state_dict, load_collector_state_dict, testing
+from torchrl_envs_ext import MeltingpotEnv, collector_state_dict, load_collector_state_dict
 from torchrl_envs_ext.core import transfer
 from torchrl_envs_ext.testing import assert_same
 
 pytestmark = pytest.mark.oldest
-DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)]
+DEVICES = ["cpu", *second_device.DEVICES]
 
 
 def awkward_arrays():
@@ -102,9 +104,9 @@ def uploads(monkeypatch):
     """Makes the CPU count as a remote device, and lists the bytes of each upload."""
     sizes, send = [], transfer.StagingBuffer.send
 
-    def counting(parcel):
-        sizes.append(sum(array.nbytes for array in parcel.arrays))
-        return send(parcel)
+    def counting(staged):
+        sizes.append(sum(array.nbytes for array in staged.arrays))
+        return send(staged)
 
     monkeypatch.setattr(transfer, "is_remote", lambda device: device is not None)
     monkeypatch.setattr(transfer.StagingBuffer, "send", counting)
@@ -159,9 +161,9 @@ def test_a_step_waits_for_the_gpu_only_to_read_the_actions(closing):
     assert sum("synchronizing CUDA" in str(each.message) for each in caught) == 1
 
 
-@pytest.mark.cuda
-def test_an_env_on_a_gpu_conforms():
-    testing.check_env(lambda **kwargs: WalkEnv(device="cuda:0", **kwargs), 12)
+@pytest.mark.parametrize("check", cases.QUICK_CHECKS)
+def test_an_env_on_a_device_conforms(device, check):
+    check(lambda **kwargs: WalkEnv(device=device, num_workers=0, **kwargs), 12)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -179,8 +179,8 @@ def test_evaluate_plays_through_the_transforms_of_the_env_that_is_asked():
 
 def test_a_subclasss_own_evaluate_plays_through_transforms():
     class Twice(BenchmarkEnvWrapper):
-        def evaluate(self, policy):
-            return [BenchmarkEnvWrapper.evaluate(self, policy) for _ in range(2)]
+        def evaluate(self, policy, **options):
+            return [BenchmarkEnvWrapper.evaluate(self, policy, **options) for _ in range(2)]
 
     base = Twice(OldStyle(), GRID[:1], action_space=CONTROLS)
     env = base.append_transform(ObservationNorm(100.0, 1.0, in_keys=["tick"]))

@@ -103,10 +103,11 @@ def test_a_version_1_env_state_opens(closing):
 
 
 @pytest.mark.oldest
-def test_a_version_1_collector_state_opens(closing):
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_of_a_collector_state_opens(closing, version):
     env = closing(MeltingpotEnv("coins", max_steps=12, world_rgb=False))
     resumed = Collector(env, frames_per_batch=8, total_frames=24)
-    load_collector_state_dict(resumed, opened("collector_state_v1.pt", env))
+    load_collector_state_dict(resumed, opened(f"collector_state_v{version}.pt", env))
     (batch,) = resumed
     assert batch["collector", "traj_ids"].tolist() == [1] * 8
     assert digest(batch[0]["agents", "observation", "RGB"]) == "7a556a0cb1645061"

@@ -156,7 +156,6 @@ def test_a_state_after_reseeds_plays_the_branches_again(engine, just_reseeded):
     if just_reseeded:
         env.restore(env.snapshot(), reseed=True)
     state = resuming.through_a_file(env.state_dict())
-    assert state["version"] == 2 and started(river()).state_dict()["version"] == 1
     assert_same([*loaded.replay(state)][-1].exclude(("agents", "reward")), env.observe())
     loaded.load_state_dict(state)
     for each in (env, loaded):

@@ -14,9 +14,9 @@ from torchrl.envs import step_mdp
 
 from torchrl_envs_ext.adapters import _games, _numpy_env
 from torchrl_envs_ext.adapters._numpy_env import Observation
-from torchrl_envs_ext.adapters._screens import Screen
 from torchrl_envs_ext.meltingpot.keys import EVENTS, PLAYERS, RAW_REWARD, WORLD
 from torchrl_envs_ext.saving.snapshot import Snapshot
+from torchrl_envs_ext.screens import Screen
 
 
 class Match:

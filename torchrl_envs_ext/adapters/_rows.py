@@ -56,7 +56,7 @@ class PlayerRows:
         return {**vars(self), "ended": None}  # The env's copy has no episode.
 
     def reset(
-        self, seed: int | None = None, rows: np.ndarray | None = None, variant: int | None = None
+        self, seed: Any = None, rows: np.ndarray | None = None, variant: int | None = None
     ) -> Shown:
         """Starts the next episodes, or the first of `seed`. The other rows show what they did."""
         mask = None if rows is None else TensorDict(_reset=self._by_game(rows))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode
 
     from torchrl_envs_ext.adapters.benchmarl import MeltingpotTask
+    from torchrl_envs_ext.adapters.crafter_gymnasium import CrafterGymEnv
     from torchrl_envs_ext.adapters.dm_env_substrate import DMEnvSubstrate
     from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
     from torchrl_envs_ext.adapters.gymnasium_vector import MeltingpotVectorEnv
@@ -63,11 +64,12 @@ def gymnasium_env(
     others: Any = None,
     render_mode: str | None = None,
     **options: Any,
-) -> FocalPlayerEnv:
-    """Returns one player's side of a scenario or a substrate, as a Gymnasium env.
+) -> FocalPlayerEnv | CrafterGymEnv:
+    """Returns one player's side of a scenario or a substrate, or Crafter, as a Gymnasium env.
 
     Args:
-        name: A scenario's name, or a substrate's name or `ConfigDict`.
+        name: A scenario's name, a substrate's name or `ConfigDict`, or "crafter", whose
+            options are those of `CrafterEnv`.
         player: The index or name of the player that the actions move.
         others: Moves every other player that is not a scenario's bot. None leaves them
             idle; a function maps one player's observation to its action; a
@@ -77,6 +79,12 @@ def gymnasium_env(
         **options: `shaping`, and arguments of `MeltingpotEnv` or `MeltingpotScenarioEnv`.
     """
     _checks.require("gymnasium", "gymnasium")
+    if isinstance(name, str) and name == "crafter":
+        from torchrl_envs_ext.adapters.crafter_gymnasium import CrafterGymEnv
+
+        if player != 0 or others is not None:
+            raise ValueError("Crafter has one player. Leave out `player` and `others`.")
+        return CrafterGymEnv(render_mode=render_mode, **options)
     from torchrl_envs_ext.adapters.gymnasium import FocalPlayerEnv
 
     return FocalPlayerEnv(name, player=player, others=others, render_mode=render_mode, **options)

@@ -15,8 +15,8 @@ from torchrl.envs import ExplorationType, set_exploration_type
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._match import Match
 from torchrl_envs_ext.adapters._numpy_env import Observation
-from torchrl_envs_ext.adapters._screens import METADATA, check_mode
 from torchrl_envs_ext.saving.snapshot import Snapshot
+from torchrl_envs_ext.screens import METADATA, check_mode
 
 __all__ = ["FocalPlayerEnv"]
 
@@ -124,3 +124,4 @@ class FocalPlayerEnv(gymnasium.Env):
 
 
 gymnasium.register("MeltingPot-v0", entry_point=f"{__name__}:FocalPlayerEnv")
+gymnasium.register("Crafter-v0", entry_point=f"{__package__}.crafter_gymnasium:CrafterGymEnv")

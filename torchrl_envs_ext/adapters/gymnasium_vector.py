@@ -14,8 +14,8 @@ from gymnasium.vector.utils import batch_space
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
-from torchrl_envs_ext.adapters._screens import METADATA, Screen, check_mode
 from torchrl_envs_ext.saving.snapshot import Snapshot
+from torchrl_envs_ext.screens import METADATA, Screen, check_mode
 
 __all__ = ["MeltingpotVectorEnv"]
 
@@ -55,18 +55,24 @@ class MeltingpotVectorEnv(VectorEnv):
         return batch_space(self.single_observation_space, self.num_envs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts the next episodes, or the first of `seed`. Options: "reset_mask", "variant"."""
+        """Starts the next episodes, or the first of `seed`: a number, or a list with each row's.
+
+        The options are "reset_mask" and "variant".
+        """
         options = options or {}
         for option in options:
             _checks.one_of("reset option", option, ["reset_mask", "variant"])
         mask = self._checked_mask(options["reset_mask"]) if "reset_mask" in options else None
-        frame = self._rows.reset(seed, mask, options.get("variant"))
-        super().reset(seed=None if seed is None else int(seed))
+        seeds = self._seeds_by_game(seed) if np.ndim(seed) else seed
+        shown = self._rows.reset(seeds, mask, options.get("variant"))
+        super().reset(
+            seed=next((int(s) for s in np.array(seeds, object).flat if s is not None), None)
+        )
         if self.render_mode == "human":
             self.render()
-        return frame.observations, self._infos(frame.infos, mask)
+        return shown.observations, self._infos(shown.infos, mask)
 
     def snapshot(self) -> Snapshot:
         """Returns the present moment, for `restore`. It is indexed by game."""
@@ -76,10 +82,23 @@ class MeltingpotVectorEnv(VectorEnv):
         self, snapshot: Snapshot, games: Any = None, reseed: bool = False
     ) -> tuple[Observation, dict[str, Any]]:
         """Takes some games, or all, back to a snapshot, and returns what `reset` does."""
-        frame = self._rows.restore(snapshot, games, reseed)
+        shown = self._rows.restore(snapshot, games, reseed)
         if self.render_mode == "human":
             self.render()
-        return frame.observations, self._infos(frame.infos)
+        return shown.observations, self._infos(shown.infos)
+
+    def _seeds_by_game(self, seeds: Any) -> list[Any]:
+        if len(seeds) != self.num_envs:
+            raise ValueError(
+                f"A list of seeds needs one for each of the {self.num_envs} rows, got {len(seeds)}."
+            )
+        for row, seed in enumerate(seeds):
+            if seed != seeds[row - row % self.num_players]:
+                raise ValueError(
+                    f"The players of a game share its seed, but {self._rows.describe(row)} has "
+                    f"another. Repeat each game's seed {self.num_players} times."
+                )
+        return list(seeds[:: self.num_players])
 
     def _checked_mask(self, given: Any) -> np.ndarray:
         mask = np.asarray(given)
@@ -108,24 +127,24 @@ class MeltingpotVectorEnv(VectorEnv):
                 "A game has ended, and autoreset is disabled. Call "
                 'reset(options={"reset_mask": terminations | truncations}) before step().'
             )
-        frame, rewards = rows.step(actions)
-        shown, final = frame, {}
+        shown, rewards = rows.step(actions)
+        following, final = shown, {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
-            ended = frame.terminated | frame.truncated
+            ended = shown.terminated | shown.truncated
             if ended.any():
                 last = np.full(self.num_envs, None)
-                last[ended] = split(frame.observations, ended)
+                last[ended] = split(shown.observations, ended)
                 final = {
                     "final_obs": last,
                     "_final_obs": ended,
-                    "final_info": self._infos(frame.infos, ended),
+                    "final_info": self._infos(shown.infos, ended),
                     "_final_info": ended.copy(),
                 }
-                shown = rows.reset(rows=ended)
-        infos = self._infos(shown.infos) | final
+                following = rows.reset(rows=ended)
+        infos = self._infos(following.infos) | final
         if self.render_mode == "human":
             self.render()
-        return shown.observations, rewards, frame.terminated, frame.truncated, infos
+        return following.observations, rewards, shown.terminated, shown.truncated, infos
 
     def _infos(self, values: Mapping[str, Any], rows: np.ndarray | None = None) -> dict[str, Any]:
         """Returns Gymnasium's form, in which "_name" marks the rows that have "name"."""

@@ -14,8 +14,8 @@ from pettingzoo import ParallelEnv
 
 from torchrl_envs_ext.adapters._match import Match
 from torchrl_envs_ext.adapters._numpy_env import Observation
-from torchrl_envs_ext.adapters._screens import METADATA, check_mode
 from torchrl_envs_ext.saving.snapshot import Snapshot
+from torchrl_envs_ext.screens import METADATA, check_mode
 
 __all__ = ["MeltingpotParallelEnv"]
 

@@ -16,9 +16,9 @@ from stable_baselines3.common.vec_env.base_vec_env import (
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._numpy_env import Observation
 from torchrl_envs_ext.adapters._rows import PlayerRows, split
-from torchrl_envs_ext.adapters._screens import METADATA
 from torchrl_envs_ext.core.streams import seed_chain
 from torchrl_envs_ext.saving.snapshot import Snapshot
+from torchrl_envs_ext.screens import METADATA
 
 __all__ = ["MeltingpotVecEnv"]
 
@@ -64,10 +64,10 @@ class MeltingpotVecEnv(VecEnv):
             raise ValueError(f"This VecEnv has no reset options, got {options!r}.")
 
     def reset(self) -> Observation:
-        frame = self._rows.reset(self._seeds[0])
+        shown = self._rows.reset(self._seeds[0])
         self._reset_seeds()
-        self.reset_infos = split(frame.infos, self._every_row).tolist()
-        return frame.observations
+        self.reset_infos = split(shown.infos, self._every_row).tolist()
+        return shown.observations
 
     def snapshot(self) -> Snapshot:
         """Returns the present moment, for `restore`. It is indexed by game."""
@@ -84,16 +84,16 @@ class MeltingpotVecEnv(VecEnv):
         actions, self._actions = self._actions, None
         if actions is None:
             raise RuntimeError("No actions are waiting. Call step_async() before step_wait().")
-        frame, rewards = self._rows.step(actions)
-        dones = frame.terminated | frame.truncated
-        entries = {**frame.infos, "TimeLimit.truncated": dones & ~frame.terminated}
+        shown, rewards = self._rows.step(actions)
+        dones = shown.terminated | shown.truncated
+        entries = {**shown.infos, "TimeLimit.truncated": dones & ~shown.terminated}
         infos = split(entries, self._every_row)
         if dones.any():
-            infos[dones] = split({**entries, "terminal_observation": frame.observations}, dones)
-            frame, reset_infos = self._rows.reset(rows=dones), np.array(self.reset_infos)
-            reset_infos[dones] = split(frame.infos, dones)
+            infos[dones] = split({**entries, "terminal_observation": shown.observations}, dones)
+            shown, reset_infos = self._rows.reset(rows=dones), np.array(self.reset_infos)
+            reset_infos[dones] = split(shown.infos, dones)
             self.reset_infos = reset_infos.tolist()
-        return frame.observations, rewards.astype(np.float32), dones, infos.tolist()
+        return shown.observations, rewards.astype(np.float32), dones, infos.tolist()
 
     def get_images(self) -> list[np.ndarray]:
         """Returns the world's picture for each row."""

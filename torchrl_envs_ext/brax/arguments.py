@@ -6,6 +6,7 @@ import math
 import numbers
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 
 from torchrl_envs_ext import _checks
@@ -59,7 +60,7 @@ def discount(value: object) -> float:
 
 def clearing_period(value: object) -> int:
     """Returns the steps between two clearings of JAX's caches; 0 for never."""
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, bool | np.bool_):
         return _TORCHRL_CLEARING_PERIOD if value else 0
     return _checks.integer("cache_clear_frequency", value, minimum=0)
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from torchrl_envs_ext.brax.programs import Packed, Programs
     from torchrl_envs_ext.brax.rows import BraxRows
 
+_VERSION = 1
 _MODES = ("normal", "fast", "envpool", "disabled")
 _NOT_OBSERVED = ("reward", "done", "terminated", "truncated", "stepped")
 
@@ -252,7 +253,7 @@ class BraxBase(SeededEnv):
             return super().state_dict(**module_options)
         with self._turn("save the state"):
             (places, physics), seeded = self._rows.save(), self._rows.seeded
-        return state_format.seal(places, "physics", physics, self._identity(), {}, seeded)
+        return state_format.seal(_VERSION, places, "physics", physics, self._identity(), {}, seeded)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
         """Goes on from a saved state; see `observe`. An empty state changes nothing.
@@ -287,19 +288,26 @@ class BraxBase(SeededEnv):
         return jax.tree.map(lambda x: x.reshape((*self.batch_size, *x.shape[1:])), state)
 
     def render(
-        self, height: int = 240, width: int = 320, camera: str | None = None
-    ) -> torch.Tensor:
+        self,
+        height: int = 240,
+        width: int = 320,
+        camera: str | None = None,
+        *,
+        mode: str = "rgb_array",
+    ) -> Any:
         """Returns uint8 pictures of shape `(*batch_size, height, width, 3)`. Needs OpenGL."""
         from torchrl_envs_ext.brax.pictures import draw
 
         with self._turn("render", in_episode=True):
             state = self._rows.states.state.pipeline_state
         pictures = draw(self._env, state, self._rows.size, height, width, camera)
-        return torch.from_numpy(pictures).view(*self.batch_size, *pictures.shape[1:])
+        shaped = torch.from_numpy(pictures).view(*self.batch_size, *pictures.shape[1:])
+        return self._present(shaped, mode)
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         """Releases the state. Closing twice is harmless."""
         self.is_closed = True
+        self._screen.close()
         self._rows.close()
         if self._graph:
             self._graph.remember(None)

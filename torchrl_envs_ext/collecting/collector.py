@@ -13,8 +13,10 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.envs.utils import set_exploration_type
 
 from torchrl_envs_ext import _compat
+from torchrl_envs_ext.core import shortcuts
 from torchrl_envs_ext.core.base import SeededEnv
 from torchrl_envs_ext.core.env import SimulatorEnv
+from torchrl_envs_ext.core.stale_inputs import shows_present
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.rollouts.array_pool import TensorPool
 from torchrl_envs_ext.rollouts.loop import Policy, RolloutLoop, unwrap
@@ -103,6 +105,7 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
     @torch.no_grad()
     def rollout(self) -> TensorDictBase:
         """Collects one batch into the collector's buffer, and returns that."""
+        self._follow_jump()
         large = self._large_paths()
         self._renew_storage(large)
         if not self._has_fast_loop():
@@ -129,7 +132,8 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
         for path in {*self._lent, *(large if self._handing_over else ())}:
             if (old := self._final_rollout.get(path, None)) is not None:
                 lent[path] = self._storage.take(path, old.shape, old.dtype)
-                self._final_rollout.set(path, lent[path])
+                with self._final_rollout.unlock_():  # A postproc may have locked it.
+                    self._final_rollout.set(path, lent[path])
         self._lent = lent if self._handing_over else {}
 
     def _has_fast_loop(self) -> bool:
@@ -150,9 +154,7 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
     def _advance(self, loop: RolloutLoop, options: _compat.CollectorOptions) -> None:
         env, step = self.env, self._carrier
         given = step if step.device == env.device else step.to(env.device)
-        rows = env._rows if isinstance(env, SimulatorEnv) and env._has_shortcuts() else None
-        resets = rows and rows.resets
-        stepped, following = loop.record(env.step_and_maybe_reset, given)
+        stepped, following, restarted = loop.advance(given)
         if step.device is None and env.device is not None:
             stepped.get("next").clear_device_()
             following.clear_device_()
@@ -161,11 +163,26 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
         loop.recording.keep(step)
         self._carrier = following
         options.count_frames(self.n_env)
-        # Without a reset, the trajectory ids have come along, and a GPU need not be asked.
-        unchanged = rows is not None and rows.resets == resets and given is step
-        if options.tracks_trajectories and not unchanged:
+        if options.tracks_trajectories and (restarted or given is not step):
             following.set("collector", step.get("collector").copy())
+        if options.tracks_trajectories and restarted:  # This waits for the device.
             self._update_traj_ids(stepped)
+
+    def _follow_jump(self) -> None:
+        """Starts new trajectories in the rows that were restored since the last batch."""
+        env, carrier = self.env, self._carrier
+        if not isinstance(env, SimulatorEnv) or env._jump is None or not env._rows.has_episode():
+            return
+        rows, env._jump = torch.from_numpy(env._jump.rows), None
+        if shows_present(env, carrier):
+            return
+        present, moved = env.observe(), rows.view(*env.batch_size, 1).to(env.device)
+        following = carrier.exclude("collector")
+        shortcuts.blank_rows(following, present, moved)
+        carrier.update(env.maybe_reset(following.update(present)))
+        if _compat.CollectorOptions(self).tracks_trajectories:
+            ended = env.full_done_spec.zero().set("done", moved)
+            self._update_traj_ids(TensorDict(next=ended, batch_size=env.batch_size))
 
     def shutdown(self, *args: Any, **kwargs: Any) -> None:
         super().shutdown(*args, **kwargs)

@@ -14,8 +14,8 @@ from torchrl_envs_ext.core.base import SeededEnv
 from torchrl_envs_ext.rollouts.loop import unwrap
 from torchrl_envs_ext.saving import state_format
 
-_VERSION = 1
-_ENTRIES = ("env", "transforms", "collector", "carrier", "next_trajectory", "rng", "cuda_rng")
+_VERSION = 2
+_ENTRIES = ("env", "transforms", "collector", "carrier", "next_trajectory", "rng", "device_rng")
 
 
 def _unwrap(collector: Any) -> tuple[SeededEnv, list[Any]]:
@@ -34,6 +34,25 @@ def _unwrap(collector: Any) -> tuple[SeededEnv, list[Any]]:
     return env, transforms
 
 
+def _devices(collector: Collector) -> list[torch.device]:
+    """Returns those whose generators a batch may draw from, but for the CPU."""
+    policy = collector.policy
+    tensors = list(_compat.collector_carrier(collector).values(True, True))
+    if isinstance(policy, torch.nn.Module):
+        tensors += [*policy.parameters(), *policy.buffers()]
+    devices = {tensor.device for tensor in tensors if isinstance(tensor, torch.Tensor)}
+    if torch.cuda.is_initialized():
+        devices |= {torch.device("cuda", index) for index in range(torch.cuda.device_count())}
+    return sorted((device for device in devices if device.type != "cpu"), key=str)
+
+
+def _upgraded(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Version 1 has a list of CUDA's generators."""
+    if "cuda_rng" not in state:
+        return state
+    return {**state, "device_rng": {f"cuda:{i}": g for i, g in enumerate(state["cuda_rng"])}}
+
+
 def _own_state(collector: Collector, transforms: list[Any]) -> dict[str, Any]:
     state = {
         "transforms": [transform.state_dict() for transform in transforms],
@@ -41,7 +60,9 @@ def _own_state(collector: Collector, transforms: list[Any]) -> dict[str, Any]:
         "carrier": _compat.collector_carrier(collector).detach().clone().to_dict(),
         "next_trajectory": int(_compat.next_trajectory_id(collector)),
         "rng": torch.get_rng_state(),
-        "cuda_rng": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+        "device_rng": {
+            str(d): torch.get_device_module(d).get_rng_state(d) for d in _devices(collector)
+        },
     }
     return copy.deepcopy(state)
 
@@ -56,8 +77,9 @@ def _apply(collector: Collector, transforms: list[Any], state: Mapping[str, Any]
     _compat.collector_carrier(collector).update(copy.deepcopy(state["carrier"]))
     _compat.next_trajectory_id(collector).fill_(state["next_trajectory"])
     torch.set_rng_state(state["rng"].cpu())
-    for device, generator in enumerate(state["cuda_rng"][: torch.cuda.device_count()]):
-        torch.cuda.set_rng_state(generator.cpu(), device)
+    for device in _devices(collector):
+        if (generator := state["device_rng"].get(str(device))) is not None:
+            torch.get_device_module(device).set_rng_state(generator.cpu(), device)
 
 
 def collector_state_dict(collector: Collector) -> dict[str, Any]:
@@ -78,6 +100,7 @@ def load_collector_state_dict(collector: Collector, state: Mapping[str, Any]) ->
     """
     env, transforms = _unwrap(collector)
     state_format.check_versioned(state, "the result of collector_state_dict()", _VERSION)
+    state = _upgraded(state)
     if missing := [name for name in _ENTRIES if name not in state]:
         raise ValueError(f"This is not a whole collector_state_dict(): it lacks {missing}.")
     if state_format.is_blank(state["env"]):
@@ -95,3 +118,5 @@ def load_collector_state_dict(collector: Collector, state: Mapping[str, Any]) ->
         _apply(collector, transforms, before)
         _compat.collector_carrier(collector).select(*carried, inplace=True)
         raise
+    finally:
+        env._jump = None  # The collector has the data that goes with the env's state.

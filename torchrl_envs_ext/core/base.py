@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import copy
+import functools
+import multiprocessing.context
 import os
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Composite
+from torchrl.envs import SerialEnv
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._compat import EnvWrapper
-from torchrl_envs_ext.core.copies import Origin, copied
+from torchrl_envs_ext.core import callers
+from torchrl_envs_ext.core.copies import Origin, copied, rebuild
 from torchrl_envs_ext.core.specs import field_spec
+from torchrl_envs_ext.core.stale_inputs import Jump
 from torchrl_envs_ext.core.step_mdp import FastStepMDP
-from torchrl_envs_ext.core.streams import Streams, seed_after, seed_chain
+from torchrl_envs_ext.core.streams import Streams, Turns, later_seeds, seed_after, seed_chain
 from torchrl_envs_ext.protocol import Field
+from torchrl_envs_ext.screens import METADATA, Screen, check_mode
 
 MOST_ENVS = 2**20
 _FLAG = Field((), np.bool_, choices=2)
@@ -53,6 +59,11 @@ class SeededEnv(EnvWrapper):
     """Whether `state_dict` holds the episodes in progress."""
     _rows: Streams
     _origin: Origin
+    _jump: Jump | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        callers.through_transforms.extend_to(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         env = super().__new__(cls)
@@ -60,7 +71,20 @@ class SeededEnv(EnvWrapper):
         return env
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return self._origin.reduce(type(self), self.device)
+        if multiprocessing.context.get_spawning_popen() is not None:
+            return self._reduce(self._rows.turns.take())
+        if callers.outermost(SerialEnv) is not None:  # It plays this env too, in its first row.
+            return self._reduce(self._rows.turns.take() or self._rows.turns.take())
+        return self._reduce(0)
+
+    def _reduce(self, turn: int) -> tuple[Any, ...]:
+        """Workers' copies each take their `turn` of the seeds, or all would play alike."""
+        origin, rows = self._origin, self._rows
+        seeds = rows.upcoming.streams.tolist() if origin.reseeded and rows.seeded else None
+        if turn and rows.seeded:
+            seeds = later_seeds(rows.upcoming.streams[0], rows.size, turn)
+        arguments = cloudpickle.dumps((origin.args, origin.kwargs))
+        return rebuild, (type(self), arguments, seeds, self.device)
 
     def _check_kwargs(self, kwargs: dict[str, Any]) -> None:
         pass
@@ -80,7 +104,7 @@ class SeededEnv(EnvWrapper):
             return getattr(wrapped, name)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Returns a copy. `ParallelEnv(n, env)` and `SerialEnv` call `env` as a factory."""
+        """Returns a worker's copy: `ParallelEnv` and `SerialEnv` call an env as a factory."""
         if args or kwargs:
             raise TypeError(
                 "An env that is already built takes no arguments. Call step() to play it, "
@@ -88,7 +112,7 @@ class SeededEnv(EnvWrapper):
             )
         # A spawned process has just built a copy: a second one would double its workers.
         spare = self._origin.spare_in == os.getpid() and not any(self._rows.episodes)
-        env = self if spare else copy.copy(self)
+        env = self if spare else rebuild(*self._reduce(self._rows.turns.take())[1])
         env._origin.spare_in = None
         return env
 
@@ -132,12 +156,11 @@ class SeededEnv(EnvWrapper):
     def _restart_streams(self, seed: int, static: bool) -> None:
         size = self._rows.size
         self._rows.reseed([seed] * size if static else seed_chain(seed, size))
-        self._origin.seeding = (seed, static)
+        self._origin.reseeded = True
 
     def _note_seeding(self, seeded: bool) -> None:
-        seeds = self.seeds
-        self._rows.seeded = seeded
-        self._origin.seeding = (seeds[0], len(set(seeds)) == 1) if seeded else None
+        self._rows.seeded, self._rows.turns = seeded, Turns()
+        self._origin.reseeded = True
 
     def state_dict(self, **module_options: Any) -> Any:
         """Warns, in an env that cannot resume, that its episodes are not in the result."""
@@ -149,6 +172,20 @@ class SeededEnv(EnvWrapper):
                 stacklevel=2,
             )
         return super().state_dict(**module_options)
+
+    @functools.cached_property
+    def _screen(self) -> Screen:
+        return Screen()
+
+    def _present(self, pictures: torch.Tensor, mode: str) -> Any:
+        """Returns what `render` does in a mode. A window shows the first row."""
+        check_mode("mode", mode)
+        if mode in ("rgb_array", None):
+            return pictures
+        each = pictures.flatten(0, -4).numpy() if self.batch_size else pictures.numpy()[None]
+        if mode == "human":
+            return self._screen.present(each[0], mode, METADATA["render_fps"])
+        return self._per_row([self._screen.present(picture, mode, 0) for picture in each])
 
     def _has_shortcuts(self) -> bool:
         """Tells whether the env is a `SimulatorEnv` whose ways of stepping are all its own."""
@@ -185,11 +222,20 @@ class SeededEnv(EnvWrapper):
         """TorchRL 0.11 calls this misspelt name when a "_step" mask holds no row."""
         return self._skip_tensordict(tensordict)
 
-    def _reseed_rows(self, seed: int, rows: Sequence[int]) -> None:
-        """Applies `reset(seed=)`; the other rows keep their streams."""
-        seed = _checks.integer("seed", seed, minimum=0)
-        before = self._rows.upcoming
-        self._restart_streams(seed, False)
+    def _reseed_rows(self, seed: Any, rows: Sequence[int]) -> None:
+        """Applies `reset(seed=)`, a number or a list by row. The other rows keep their streams."""
+        before, size = self._rows.upcoming, self._rows.size
+        if np.ndim(seed) == 0:
+            self._restart_streams(_checks.integer("seed", seed, minimum=0), False)
+        else:
+            if len(seed) != size:
+                raise ValueError(f"seed must be an integer, or a list of {size}; got {seed!r}.")
+            rows = [row for row in rows if seed[row] is not None]
+            given = {row: _checks.integer("Each seed", seed[row], minimum=0) for row in rows}
+            if not given:
+                return
+            self._restart_streams(given[rows[0]], True)
+            self._rows.upcoming.streams[rows] = list(given.values())
         self._rows.upcoming.copy_from(before, ~self._rows.mask(rows))
 
     def _require_open(self, doing: str) -> None:

@@ -11,7 +11,7 @@ from torchrl_envs_ext.core.rows import Rows
 from torchrl_envs_ext.core.saver import Saver
 from torchrl_envs_ext.protocol import RESEEDS, Episodes
 from torchrl_envs_ext.saving import state_format
-from torchrl_envs_ext.saving.snapshot import Snapshot, placement
+from torchrl_envs_ext.saving.snapshot import Snapshot
 
 
 class Brancher:
@@ -45,10 +45,11 @@ class Brancher:
             columns["worlds"] = np.fromiter(rows.copy_out(), object, rows.size)
         return Snapshot(self._game, self._copy_format, columns, actions)
 
-    def restore(self, snapshot: Snapshot, chosen: Any, reseed: bool) -> None:
-        """Fills the `chosen` rows, or all for None."""
+    def restore(
+        self, snapshot: Snapshot, targets: np.ndarray, sources: np.ndarray, reseed: bool
+    ) -> None:
+        """Fills the rows `targets` from the snapshot's rows `sources`."""
         rows, log = self._rows, self._saver.log
-        targets, sources = placement(snapshot, chosen, rows.size)
         if snapshot.game != self._game:
             state_format.check_identity(snapshot.game, self._game, "snapshot")
         # Every row gets an entry, since that is how pools hand them out. Only the targets' count.

@@ -8,7 +8,6 @@ import os
 import pickle
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -31,20 +30,16 @@ class Origin:
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    seeding: tuple[int, bool] | None = None
-    """The last `(seed, static_seed)` given after construction."""
+    reseeded: bool = False
+    """Whether the env has other seeds than its arguments give."""
     spare_in: int | None = None
     """The process that unpickled the env, until `forward` has handed it out."""
 
-    def reduce(self, kind: type, device: Any) -> tuple[Any, ...]:
-        arguments = cloudpickle.dumps((self.args, self.kwargs))
-        return _rebuild, (kind, arguments, self.seeding, device)
 
-
-def _rebuild(kind: type, arguments: bytes, seeding: tuple[int, bool] | None, device: Any) -> Any:
+def rebuild(kind: type, arguments: bytes, seeds: list[int] | None, device: Any) -> Any:
     args, kwargs = pickle.loads(arguments)
     env = kind(*args, **kwargs)
-    if seeding is not None:
-        env._restart_streams(*seeding)
+    if seeds is not None:
+        env._reseed_rows(seeds, range(len(seeds)))
     env._origin.spare_in = os.getpid()
     return env if device is None else env.to(device)

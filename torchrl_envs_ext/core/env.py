@@ -12,16 +12,19 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
+from torchrl.collectors import Collector
+from torchrl.envs import FrameSkipTransform
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._compat import holds_only_tensors, plain_entries
-from torchrl_envs_ext.core import shortcuts
+from torchrl_envs_ext.core import callers, shortcuts
 from torchrl_envs_ext.core.actions import Actions
 from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
 from torchrl_envs_ext.core.leaves import BufferedLeaf, DrawnLeaf, Leaf
 from torchrl_envs_ext.core.outputs import Outputs
 from torchrl_envs_ext.core.rows import Rows
 from torchrl_envs_ext.core.specs import Route, composite_spec
+from torchrl_envs_ext.core.stale_inputs import Jump
 from torchrl_envs_ext.pool.buffers import Buffers
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.local import LocalPool
@@ -103,10 +106,9 @@ class SimulatorEnv(SeededEnv):
             seed = _checks.integer("seed", seed, minimum=0)
         frame_skip = _checks.integer("frame_skip", frame_skip, minimum=1)
         check_float_dtype(float_dtype)
-        if not (isinstance(worker_timeout, int | float) and worker_timeout > 0):
-            raise ValueError(f"worker_timeout must be positive seconds, got {worker_timeout!r}.")
+        worker_timeout = _checks.seconds("worker_timeout", worker_timeout)
         if worker_timeout != _WORKER_TIMEOUT and not workers:
-            warnings.warn(  # Not an error, since the same call once started workers.
+            warnings.warn(
                 "worker_timeout has no effect, since this env starts no workers. Pass num_workers "
                 "too, or leave it out.",
                 RuntimeWarning,
@@ -245,6 +247,8 @@ class SimulatorEnv(SeededEnv):
             self._reseed_rows(seed, rows)
         options.pop("set_state", None)
         self._reset_rows(rows, options)
+        if self._jump is not None and len(rows) == self._rows.size:
+            self._jump = None
         return self._emit(stepped=False)
 
     def _reset_proc_data(self, tensordict: Any, tensordict_reset: TensorDict) -> TensorDict:
@@ -260,13 +264,26 @@ class SimulatorEnv(SeededEnv):
         self._ready("step")
         mask = self._mask(tensordict, "_step")
         rows = self._selected(mask)
+        if self._any_ended() and callers.outermost(FrameSkipTransform) is not None:
+            # It steps on past an episode's end. Those rows stand still, unpaid.
+            mask = self._rows.mask(rows) & (self._arrays.endings == 0)
+            rows = self._selected(mask)
         self._rows.check_steppable(rows)
+        if self._jump is not None:
+            self._jump.check(self, tensordict)
+            self._jump = None
         self._actions.write(tensordict, mask, self._arrays.actions)
         self._step_rows(rows)
         if mask is not None:
             for reward in self._arrays.rewards.values():
                 reward[~mask] = 0
         return self._emit(stepped=True)
+
+    def _note_jump(self, rows: Sequence[int], through: Any = None) -> None:
+        """Says that rows went to another moment, which whoever steps them may not know."""
+        if callers.outermost(Collector) is None:  # Else its policy looks ahead, or it is loading.
+            earlier = False if self._jump is None else self._jump.rows
+            self._jump = Jump(self._rows.mask(rows) | earlier, through)
 
     def _step_rows(self, rows: Sequence[int]) -> None:
         self._rows.step(rows)
@@ -296,7 +313,7 @@ class SimulatorEnv(SeededEnv):
     ) -> TensorDictBase:
         """As TorchRL's. With the usual options, the simulator draws straight into the result."""
         if callback is None and self._has_shortcuts() and rollout.is_usual(max_steps, options):
-            return rollout.rollout(self, max_steps, policy, **options)
+            return rollout.rollout(self, int(max_steps), policy, **options)
         return super().rollout(max_steps, policy, callback, **options)
 
     def step_and_maybe_reset(
@@ -323,7 +340,7 @@ class SimulatorEnv(SeededEnv):
         ended = self._arrays.endings != 0
         fresh = self._reset(TensorDict(_reset=torch.from_numpy(ended)))
         if not ended.all():
-            shortcuts.blank_restarted(data, fresh)
+            shortcuts.blank_rows(data, fresh, data.get("done"))
         return data.update(fresh)
 
     @one_at_a_time
@@ -354,6 +371,7 @@ class SimulatorEnv(SeededEnv):
         """Ends the workers and releases the simulators. Closing twice is harmless."""
         self.is_closed = True
         self._rows.pool.close()
+        self._screen.close()
         self._release_buffers()
 
     def _release_buffers(self) -> None:

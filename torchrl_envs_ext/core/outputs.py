@@ -116,7 +116,7 @@ class _Builder:
             for index, (column, step) in enumerate(places, 1):
                 leaf.offer(shown := column.slots[step], outs[index])
                 filled.append((column, step, len(tensors)))
-            if not (recording and places and recording.may_show_slot(leaf.key)):
+            if not (recording and places and recording.may_show_slot()):
                 leaf.offer(shown := leaf.blank(), outs[0])
             tensors.append(torch.from_numpy(shown))
         self._draw(outs)

@@ -92,6 +92,7 @@ class ResumableEnv(SimulatorEnv):
             self._load_rows(before)
             raise
         self._note_seeding(bool(state_dict["seeded"]))
+        self._note_jump(range(self._rows.size))
 
     def replay(self, state_dict: Mapping[str, Any], row: int | None = None) -> Iterator[TensorDict]:
         """Loads a state step by step: yields the first observations, then each step's.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import multiprocessing
 import os
 import threading
 import warnings
@@ -10,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.core.streams import Streams
-from torchrl_envs_ext.pool.buffers import Buffers
+from torchrl_envs_ext.core.streams import Streams, later_seeds
+from torchrl_envs_ext.pool.buffers import Buffers, check_fits
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.shard import Factory, History, Outcome, without
 from torchrl_envs_ext.pool.supervisor import WorkerPool
-from torchrl_envs_ext.protocol import Ending, Episodes, Failures, Key, RowConfig
+from torchrl_envs_ext.protocol import Ending, Episode, Episodes, Failures, Key, RowConfig
 
 _RUNNING, _ENDED, _UNSTARTED, _FAILED, _ORPHANED = range(5)
+_PROBED_FROM = 1024
+"""So many rows take long to seed and build, so one is built first to see that they fit."""
 _WHY_NOT = {
     _ENDED: "has finished its episode",
     _UNSTARTED: "has not been reset",
@@ -43,6 +47,8 @@ class Rows(Streams):
         timeout: float,
         restart: bool,
     ) -> None:
+        if size >= _PROBED_FROM:
+            _check_fits(factory, config, size, workers, timeout)
         super().__init__(size, seed)
         self._restart, self.resets = restart, 0
         self._pool_arguments = factory, config, workers, timeout
@@ -68,7 +74,10 @@ class Rows(Streams):
         if self._pid == os.getpid():
             return
         self._pid, self.lock = os.getpid(), threading.RLock()
-        self.reseed(self.upcoming.streams.tolist() if self.seeded else None)
+        seeds = self.upcoming.streams.tolist() if self.seeded else None
+        if seeds and multiprocessing.parent_process() and (turn := self.turns.take()):
+            seeds = later_seeds(seeds[0], self.size, turn)
+        self.reseed(seeds)
         if isinstance(self.pool, WorkerPool):
             self.forget()
             self.pool = self._start_pool()
@@ -192,6 +201,14 @@ class Rows(Streams):
     def call(self, name: str, rows: Sequence[int], *args: Any) -> list[Any]:
         """Calls a method of the rows' simulators, and returns the results in order."""
         return _results(self.pool.run("call", self.mask(rows), name, args), rows)
+
+
+def _check_fits(
+    factory: Factory, config: RowConfig, size: int, workers: int, timeout: float
+) -> None:
+    one = factory, config, Episodes.of([Episode(0, 0)])
+    with contextlib.closing(WorkerPool(*one, 1, timeout) if workers else LocalPool(*one)) as pool:
+        check_fits(pool.layout, size)
 
 
 def _results(outcome: Outcome, rows: Sequence[int]) -> list[Any]:

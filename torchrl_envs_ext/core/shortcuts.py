@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+import torch
 from tensordict import TensorDictBase
 from torchrl.envs import EnvBase
 
@@ -29,10 +30,9 @@ def _overrides(kind: type, base: type) -> bool:
     return any(not _BYPASSED.isdisjoint(vars(each)) for each in below)
 
 
-def blank_restarted(data: TensorDictBase, fresh: TensorDictBase) -> None:
-    """Zeroes the done rows of the entries that a reset does not give, as TorchRL does."""
-    done = data.get("done")
+def blank_rows(data: TensorDictBase, fresh: TensorDictBase, rows: torch.Tensor) -> None:
+    """Zeroes some rows of the entries that a reset does not give, as TorchRL does."""
     for key in {*data.keys(True, True)} - {*fresh.keys(True, True)}:
         value = data.get(key)
-        where = done.to(value.device).view(-1, *[1] * (value.ndim - 1))
+        where = rows.to(value.device).view(-1, *[1] * (value.ndim - 1))
         data.set(key, value.masked_fill(where, 0))

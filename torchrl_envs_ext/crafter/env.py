@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
 from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
@@ -81,6 +81,7 @@ class _CrafterBase(ResumableEnv):
         grayscale = _checks.flag("grayscale", grayscale)
         shown = {"semantic": semantic, "position": position}
         self._hidden = {*internal.ALL, *((k,) for k, v in shown.items() if not _checks.flag(k, v))}
+        reward = bool(reward) if isinstance(reward, np.bool_) else reward
         if not isinstance(reward, bool):
             _checks.one_of("reward", reward, ("game", "goal", "both"))
         self._language = language = _take_language(captions, self._size, view, kwargs)
@@ -200,14 +201,14 @@ class _CrafterBase(ResumableEnv):
             self._language.show(self._arrays.observations)
         return super()._emit(stepped)
 
-    def render(self, size: settings.Size | None = None) -> torch.Tensor:
+    def render(self, size: settings.Size | None = None, *, mode: str = "rgb_array") -> Any:
         """Returns the present frame in colour, as uint8 (*batch, height, width, 3).
 
         Args:
             size: The side, or the (height, width); by default that of "pixels".
         """
         size = self._size if size is None else settings.picture_size("size", size, self._view)
-        return self._pictures("render", size)
+        return self._present(self._pictures("render", size), mode)
 
 
 class CrafterEnv(_CrafterBase):

@@ -104,7 +104,10 @@ class Language:
             size = settings.picture_size("captioner_size", captioner_size, view)
         if not callable(similarity):
             _checks.one_of("similarity", similarity, ("exact", "embeddings"))
-        if not (isinstance(threshold, int | float | np.floating) and math.isfinite(threshold)):
+        if not (
+            isinstance(threshold, int | float | np.floating | np.integer)
+            and math.isfinite(threshold)
+        ):
             raise ValueError(f"threshold must be a finite number, got {threshold!r}.")
         if not callable(similarity) and not 0 < threshold <= 1:
             raise ValueError(f"threshold must be above 0 and at most 1, got {threshold}.")

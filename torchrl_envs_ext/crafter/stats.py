@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from torchrl_envs_ext import _files
 from torchrl_envs_ext.saving.versions import check_version
 
 VERSION = 1
@@ -51,7 +52,7 @@ def parse(line: str, where: str) -> dict[str, Any]:
 def append(path: Path, episode: Mapping[str, Any]) -> None:
     """Adds a whole line or nothing, in one write, so that several workers' lines never mix."""
     line = f"{json.dumps(episode)}\n".encode()
-    with path.open("a+b", buffering=0) as file:
+    with _files.naming(path), path.open("a+b", buffering=0) as file:
         if file.seek(0, os.SEEK_END):
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":

@@ -15,8 +15,10 @@ from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.brancher import Brancher
+from torchrl_envs_ext.core.callers import through_transforms
 from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.core.resumable import ResumableEnv
+from torchrl_envs_ext.core.transform_memory import TransformMemory
 from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
 from torchrl_envs_ext.meltingpot.keys import PLAYERS, ObservationOptions
@@ -37,8 +39,9 @@ from torchrl_envs_ext.meltingpot.variants import (
 from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.shard import Factory
+from torchrl_envs_ext.rollouts.loop import checked_transforms
 from torchrl_envs_ext.saving import state_format
-from torchrl_envs_ext.saving.snapshot import Snapshot
+from torchrl_envs_ext.saving.snapshot import Snapshot, placement
 from torchrl_envs_ext.tiles.atlas import Atlas
 from torchrl_envs_ext.tiles.checks import note_origin
 from torchrl_envs_ext.tiles.renderer import TileRenderer
@@ -267,24 +270,44 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         game = self._identity() | {"num_envs": None}
         return Brancher(self._rows, self._saver, game, self._copy_format())
 
-    @one_at_a_time
-    def snapshot(self) -> Snapshot:
-        """Returns the present moment of every row, for `restore`."""
-        self._require_episode("take a snapshot")
-        return self._brancher.snapshot()
+    def _memory_of(self, through: Any) -> TransformMemory:
+        transforms = checked_transforms(through, self)
+        return TransformMemory(transforms, self._rows.size, bool(self.batch_size))
 
+    @through_transforms
     @one_at_a_time
-    def restore(self, snapshot: Snapshot, rows: Any = None, reseed: bool = False) -> TensorDict:
-        """Goes back to a snapshot, and returns the observations as `reset` does.
+    def snapshot(self, *, through: Any = None) -> Snapshot:
+        """Returns the present moment of every row, for `restore`.
+
+        Args:
+            through: A `TransformedEnv` around this env, whose transforms' memory is included. By
+                default the one that this is called on.
+        """
+        self._require_episode("take a snapshot")
+        snapshot = self._brancher.snapshot()
+        return snapshot if through is None else self._memory_of(through).added_to(snapshot)
+
+    @through_transforms
+    @one_at_a_time
+    def restore(
+        self, snapshot: Snapshot, rows: Any = None, reseed: bool = False, *, through: Any = None
+    ) -> TensorDict:
+        """Goes back to a snapshot, and returns the game's own observations, as `reset` does.
 
         Args:
             snapshot: From any env of the same game. If it has one row, that fills all `rows`.
                 Else it has as many as `rows`, or as the env.
             rows: Indices, or a mask. By default all.
             reseed: Gives each row new chance events from here on, which follow from the env's seed.
+            through: As for `snapshot`.
         """
         self._ready("restore")
-        self._brancher.restore(snapshot, rows, _checks.flag("reseed", reseed))
+        targets, sources = placement(snapshot, rows, self._rows.size)
+        memory = self._memory_of(through)
+        memory.check(snapshot, targets)
+        self._brancher.restore(snapshot, targets, sources, _checks.flag("reseed", reseed))
+        memory.restore(snapshot, targets, sources)
+        self._note_jump(targets.tolist(), through)
         return self._emit(stepped=False)
 
     @property

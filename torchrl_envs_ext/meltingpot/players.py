@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
+from tensordict import TensorDictBase
 from torchrl.data import Composite
+from torchrl.envs import TransformedEnv
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._compat import classproperty
+from torchrl_envs_ext.core import callers, transfer
 from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, WORLD
 from torchrl_envs_ext.protocol import Layout
+from torchrl_envs_ext.rollouts.loop import unwrap
 
 GroupMap: TypeAlias = MarlGroupMapType | Mapping[str, Sequence[str]] | str | None
 _ROOT_KEYS = ("RGB", "TILES", "done", "terminated", "truncated", "next", "_reset", "_step")
@@ -71,14 +76,59 @@ class PlayersEnv(SimulatorEnv):
             spec[group] = Composite(each, shape=shape, device=self.device)
         return spec
 
+    def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
+        mask = super()._mask(tensordict, key)
+        if key != "_reset":
+            return mask
+        if self._group_done:
+            _point_transforms_at_root(callers.outermost(TransformedEnv))
+        if tensordict is None or (of_groups := self._groups_mask(tensordict)) is None:
+            return mask
+        if mask is None:  # TorchRL and its transforms go by the root's.
+            flags = torch.from_numpy(of_groups).view(*self.batch_size, 1)
+            tensordict.set("_reset", flags.to(self.device))
+            return of_groups
+        if (of_groups & ~mask).any():
+            raise ValueError(
+                "A group's \"_reset\" mask names a row that the root's leaves out. Set only one."
+            )
+        return mask
+
+    def _groups_mask(self, tensordict: TensorDictBase) -> np.ndarray | None:
+        """Returns the rows that the groups' "_reset" masks name, if there are any."""
+        masks = [tensordict.get((group, "_reset"), None) for group in self.group_map]
+        size = self._rows.size
+        given = [mask.reshape(size, -1).bool() for mask in masks if mask is not None]
+        if not given:
+            return None
+        flags = np.concatenate(transfer.download(given), axis=1)
+        if (split := flags.any(1) & ~flags.all(1)).any():
+            raise ValueError(
+                'The players of a game restart together, but the groups\' "_reset" masks name '
+                f"only some of those in row {split.argmax()}."
+            )
+        for group in () if self._group_done else self.group_map:
+            tensordict.pop((group, "_reset"), None)  # TorchRL drops only those of `reset_keys`.
+        return flags.all(1)
+
+    @property
+    def n_agents(self) -> int:
+        """The number of players."""
+        return len(self.agent_names)
+
     @property
     def num_cycles(self) -> Any:
         """The frames played in the current episode; a list for a batch."""
         return self._per_row(self._arrays.frames.tolist())
 
-    def render(self, player: int | str | None = None) -> torch.Tensor:
-        """Returns the world's picture, or one player's: uint8 `(*batch, H, W, 3)`, on the CPU."""
-        return self._pictures("picture", None if player is None else self._index_of(player))
+    def render(self, player: int | str | None = None, *, mode: str = "rgb_array") -> Any:
+        """Returns the world's picture, or one player's: uint8 `(*batch, H, W, 3)`, on the CPU.
+
+        Args:
+            mode: "ansi" gives it as text for a terminal, and "human" shows it in a window.
+        """
+        index = None if player is None else self._index_of(player)
+        return self._present(self._pictures("picture", index), mode)
 
     def _index_of(self, player: int | str) -> int:
         if isinstance(player, str):
@@ -90,6 +140,15 @@ class PlayersEnv(SimulatorEnv):
     def get_rgb_image(self) -> torch.Tensor:
         """Returns the world's picture, like `render()`."""
         return self.render()
+
+
+def _point_transforms_at_root(wrapper: TransformedEnv | None) -> None:
+    """TorchRL's refuse to choose among several reset keys, though ours all name the same rows."""
+    for part in (part for outer in unwrap(wrapper)[1] for part in outer.modules()):
+        try:
+            getattr(part, "reset_key", None)
+        except RuntimeError:
+            part.reset_key = "_reset"
 
 
 def _resolve_groups(

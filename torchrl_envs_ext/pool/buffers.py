@@ -37,7 +37,8 @@ def size_of(layout: Layout, rows: int) -> int:
 
 def check_fits(layout: Layout, rows: int) -> None:
     """Refuses a batch whose one step would fill the machine: the system would kill it later."""
-    size, memory = size_of(layout, rows), psutil.virtual_memory().total
+    size = size_of(layout, rows) + rows * layout.info.get("row_bytes", 0)
+    memory = psutil.virtual_memory().total
     if size > memory:
         raise MemoryError(
             f"One step of {rows:,} envs takes {size / 1e9:.1f} GB, and this machine has "

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import torch
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModuleBase
+from torchrl import envs
 from torchrl.data import Composite
-from torchrl.envs import EnvBase, Transform, TransformedEnv
+from torchrl.envs import EnvBase, ObservationTransform, Transform, TransformedEnv
 
 from torchrl_envs_ext._compat import RandomPolicy
 from torchrl_envs_ext.protocol import Key
@@ -19,6 +20,10 @@ from torchrl_envs_ext.rollouts.recording import Recording
 Policy = Callable[[TensorDictBase], TensorDictBase]
 _Result = TypeVar("_Result")
 _KNOWN_PACKAGES = ("torchrl.", "torchrl_envs_ext.")
+_FLAGS_UNTOUCHED = (
+    *(envs.InitTracker, envs.TensorDictPrimer, envs.DoubleToFloat, envs.TimeMaxPool),
+    *(envs.RewardSum, envs.RewardScaling, envs.RewardClipping),
+)
 
 
 def unwrap(env: Any) -> tuple[Any, list[Transform]]:
@@ -54,6 +59,17 @@ def _reads(policy: Any, path: Key) -> bool:
     return any(path[: len(key)] == key for key in keys)
 
 
+def _ends_no_episode(transform: Any) -> bool:
+    """Tells whether a transform is known to leave the done flags alone."""
+    kind = type(transform)
+    if kind is envs.Compose:
+        return all(map(_ends_no_episode, transform))
+    if kind is envs.StepCounter:
+        return transform.max_steps is None
+    observes = kind.__module__.startswith("torchrl.") and issubclass(kind, ObservationTransform)
+    return observes or kind in _FLAGS_UNTOUCHED or kind.__module__.startswith("torchrl_envs_ext.")
+
+
 class RolloutLoop:
     """Plays `length` steps of an env of this package, or of transforms around one.
 
@@ -74,14 +90,22 @@ class RolloutLoop:
         stacked: Mapping[Key, torch.Tensor],
     ) -> None:
         self._base, transforms = unwrap(env)
-        unread = [] if transforms else [path for path in stacked if not _reads(policy, path)]
-        self.recording = Recording(length, len(env.batch_size), stacked, unread)
+        # A transform may show an observation's memory under another key.
+        blind = not transforms or _random_spec(policy) is not None
+        unread = [path for path in stacked if blind and not _reads(policy, path)]
+        self.recording = Recording(length, len(env.batch_size), stacked, unread, not transforms)
         # Other transforms might edit an observation through NumPy, which leaves no trace.
         self._mirrors = self._base._has_shortcuts() and all(
             type(part).__module__.startswith(_KNOWN_PACKAGES)
             for transform in transforms
             for part in transform.modules()
         )
+        self._env, self._knows_endings = env, self._base._has_shortcuts()
+        if transforms:
+            plain = type(env) is TransformedEnv and "_compiled_step_and_maybe_reset" not in vars(
+                env
+            )
+            self._knows_endings &= plain and all(map(_ends_no_episode, transforms))
         self.policy = policy
         if (spec := _random_spec(policy)) is not None:
             leaves = list(spec.items(True, True))
@@ -89,8 +113,33 @@ class RolloutLoop:
                 # The same draws, without a TensorDict to carry them.
                 self.policy = functools.partial(_draw_actions, leaves)
 
+    def advance(self, data: TensorDictBase) -> tuple[TensorDictBase, TensorDictBase, bool]:
+        """As `step_and_maybe_reset`, but a device is not asked what the host knows.
+
+        The flag is False if no row was reset.
+        """
+        env, base = self._env, self._base
+        if not self._knows_endings:
+            return *self.record(env.step_and_maybe_reset, data), True
+        if env is base:
+            resets = base._rows.resets
+            return *self.record(env.step_and_maybe_reset, data), base._rows.resets != resets
+        stepped = self.record(env.step, data)
+        following = env._step_mdp(stepped)
+        if ended := base._any_ended():
+            following = self.record(env.maybe_reset, following)
+        return stepped, following, ended
+
     def record(self, step: Callable[[TensorDictBase], _Result], data: TensorDictBase) -> _Result:
         """Calls one of the env's step methods; its simulator draws into the recording."""
         if not self._mirrors:
             return step(data)
         return self._base._record(self.recording, step, data)
+
+
+def checked_transforms(through: Any, base: Any) -> list[Transform]:
+    """Returns the transforms of a `through` argument, which must be None or lead to `base`."""
+    inner, transforms = unwrap(base if through is None else through)
+    if inner is not base:
+        raise ValueError("`through` must be a TransformedEnv around this env.")
+    return transforms

@@ -65,22 +65,31 @@ class Recording:
 
     Args:
         stacked: Where the large entries go, by path.
-        unread: Observations that nothing reads, which therefore need no memory of their own.
+        unread: Observations that the policy does not read. Only those are drawn into their place:
+            an edit through NumPy or `.data` leaves no trace, so the others are copied afterwards.
+        shows_slots: Whether nothing else reads them either, so they need no memory of their own.
     """
 
     def __init__(
-        self, length: int, dim: int, stacked: Mapping[Key, torch.Tensor], unread: Iterable[Key]
+        self,
+        length: int,
+        dim: int,
+        stacked: Mapping[Key, torch.Tensor],
+        unread: Iterable[Key],
+        shows_slots: bool,
     ) -> None:
         self._length, self._dim = length, dim
         self._columns = {path: Column(tensor, dim) for path, tensor in stacked.items()}
         self._next_columns = {p[1:]: c for p, c in self._columns.items() if p[0] == "next"}
-        self._unread = set(unread)
+        self._unread, self._shows_slots = set(unread), shows_slots
         self._steps: list[Flat] = []
         self._regular = True
         """Whether every step has the same paths, and only tensors."""
 
     def places(self, key: Key, form: Any, stepped: bool) -> list[tuple[Column, int]]:
         """Says where an observation belongs that the present step, or a reset after it, gives."""
+        if key not in self._unread:
+            return []
         following, places = len(self._steps) + 1, []
         if stepped and (column := self._next_columns.get(key)) and column.form == form:
             places.append((column, following - 1))
@@ -88,9 +97,9 @@ class Recording:
             places.append((column, following))
         return places
 
-    def may_show_slot(self, key: Key) -> bool:
+    def may_show_slot(self) -> bool:
         # The last observation outlives the recording, as the next one's start.
-        return key in self._unread and len(self._steps) + 1 < self._length
+        return self._shows_slots and len(self._steps) + 1 < self._length
 
     def keep(self, step: TensorDictBase) -> None:
         flat: Flat = {}

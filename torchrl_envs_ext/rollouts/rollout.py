@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from tensordict import TensorDictBase
 
 from torchrl_envs_ext._compat import compatible_policy, plain_entries
@@ -21,7 +22,12 @@ _MOST_BYTES_AHEAD = 2**32
 def is_usual(max_steps: Any, options: dict[str, Any]) -> bool:
     given = options.get("tensordict")
     starts = options.get("auto_reset", True) if given is None else plain_entries(given) is not None
-    return bool(starts) and options.keys() <= OPTIONS and type(max_steps) is int and max_steps > 0
+    return (
+        bool(starts)
+        and options.keys() <= OPTIONS
+        and isinstance(max_steps, int | np.integer)
+        and max_steps > 0
+    )
 
 
 def rollout(
@@ -43,7 +49,7 @@ def rollout(
         if (chosen := loop.policy(data)) is not data:
             data.update(chosen)
         if left and not stops:
-            step, data = loop.record(env.step_and_maybe_reset, data)
+            step, data, _ = loop.advance(data)
             loop.recording.keep(step)
             continue
         step = loop.record(env.step, data)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +26,13 @@ class Snapshot:
     """Each has an entry for each row."""
     actions: Mapping[Key, np.ndarray]
     """By step, then by row. Those beyond a row's own steps mean nothing."""
+    transforms: tuple[tuple[str, Any], ...] | None = None
+    """If it was taken through transforms: the name of each that remembers, and what it keeps for
+    all rows together. What they keep for each row is in `columns`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        content = pickle.dumps(vars(self))  # The engine trusts a world's bytes.
+        return _unpickled, (content, hashlib.sha256(content).digest())
 
     def __len__(self) -> int:
         return len(self.columns["steps"])
@@ -43,6 +52,12 @@ class Snapshot:
     def with_columns(self, **columns: np.ndarray) -> Snapshot:
         """Returns one that also holds what a wrapper of the env keeps for each row."""
         return dataclasses.replace(self, columns={**self.columns, **columns})
+
+
+def _unpickled(content: bytes, checksum: bytes) -> Snapshot:
+    if hashlib.sha256(content).digest() != checksum:
+        raise ValueError("The snapshot is damaged: its checksum does not match.")
+    return Snapshot(**pickle.loads(content))
 
 
 def listed(rows: Any, size: int) -> np.ndarray:

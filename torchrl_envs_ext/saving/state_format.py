@@ -77,10 +77,11 @@ def pack(
         for row in rows
     ]
     block = b"".join(row.actions[key].tobytes() for row in rows for key in sorted(row.actions))
-    return seal(entries, "actions", block, identity, recipe, seeded)
+    return seal(VERSION, entries, "actions", block, identity, recipe, seeded)
 
 
 def seal(
+    version: int,
     rows: Any,
     block_name: str,
     block: bytes,
@@ -93,7 +94,7 @@ def seal(
     text = json.dumps(rows)
     tensor = torch.from_numpy(np.frombuffer(block, np.uint8).copy())
     return collections.OrderedDict(
-        version=VERSION,
+        version=version,
         identity=plain(identity),
         recipe=plain(recipe),
         seeded=seeded,

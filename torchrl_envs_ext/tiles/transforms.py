@@ -7,10 +7,12 @@ from typing import Any, TypeAlias
 
 import torch
 from tensordict import LazyStackedTensorDict, NestedKey, TensorDictBase, unravel_key
+from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite
 from torchrl.envs import Transform
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core import callers
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.tiles.checks import check_layout
 from torchrl_envs_ext.tiles.drawing import picture_shape
@@ -124,6 +126,10 @@ class _PictureTransform(Transform):
 
     def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
         """Transforms stored or collected data, at the root and under "next"."""
+        if {"collector", "next"} <= {*tensordict.keys()} and callers.outermost(
+            Collector
+        ) is not None:
+            tensordict = tensordict.copy()  # A postproc is given the buffer of the batches to come.
         return self._transform(tensordict)
 
     def _call(self, next_tensordict: TensorDictBase) -> TensorDictBase:

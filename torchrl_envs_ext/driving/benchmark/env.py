@@ -15,17 +15,18 @@ from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.base import SeededEnv
+from torchrl_envs_ext.core.callers import through_transforms
 from torchrl_envs_ext.core.env import one_at_a_time
 from torchrl_envs_ext.driving.benchmark.catalogue import CARLA_VERSION
 from torchrl_envs_ext.driving.benchmark.report import BenchmarkReport, EpisodeResult
 from torchrl_envs_ext.driving.benchmark.suite import BenchmarkEpisode, BenchmarkSuite
-from torchrl_envs_ext.driving.benchmark.transforms import EvaluatesThroughTransforms
 from torchrl_envs_ext.driving.env import DrivingEnv
 from torchrl_envs_ext.driving.gym.env import DriveEnvWrapper
 from torchrl_envs_ext.driving.metadrive import engine
 from torchrl_envs_ext.driving.metadrive.env import MetaDriveWrapper
 from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES, OTHER, TIMEOUT
 from torchrl_envs_ext.driving.simulator import OUTCOME, RETURN
+from torchrl_envs_ext.rollouts.loop import checked_transforms
 
 __all__ = ["BenchmarkEnvWrapper"]
 
@@ -66,7 +67,7 @@ def _as_driving_env(env: Any, suite: BenchmarkSuite, kwargs: dict[str, Any]) -> 
     return DriveEnvWrapper(env, **{"reset_params": trial, **kwargs})
 
 
-class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
+class BenchmarkEnvWrapper(SeededEnv):
     """Gives each reset the parameters of one of a suite's episodes, and notes the outcomes.
 
     Args:
@@ -217,20 +218,23 @@ class BenchmarkEnvWrapper(EvaluatesThroughTransforms, SeededEnv):
         """Returns every episode that has finished so far, in the order of finishing."""
         return BenchmarkReport(tuple(self._results))
 
-    def evaluate(self, policy: Policy, *, progress: bool = False) -> BenchmarkReport:
+    @through_transforms
+    def evaluate(
+        self, policy: Policy, *, progress: bool = False, through: Any = None
+    ) -> BenchmarkReport:
         """Drives each of the suite's episodes once, in any mode, and reports on those.
-
-        Called on a `TransformedEnv` around this env, it plays through the transforms.
 
         Args:
             policy: Returns the tensordict that it is given, with the action set.
             progress: Whether to show a progress bar, if stderr is a terminal.
+            through: A `TransformedEnv` around this env, to play through. By default the one
+                that this is called on.
 
         Raises:
             OSError: A replay could not be saved. All episodes have still been driven,
                 and are in `report()`.
         """
-        env = self if self._asking is None else self._asking
+        env = through if checked_transforms(through, self) else self
         hidden = None if _checks.flag("progress", progress) else True
         bar = tqdm.tqdm(total=len(self.suite), unit="episode", leave=False, disable=hidden)
         evaluation = _Evaluation()

@@ -7,14 +7,12 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tabulate import tabulate
-
+from torchrl_envs_ext._tables import markdown
 from torchrl_envs_ext.driving.outcomes import DRIVING_OUTCOMES
 
 __all__ = ["BenchmarkReport"]
 
 _SHOWN_ONLY_IF_SEEN = ("ran_light", "other")
-_CELL_ESCAPES = str.maketrans({"|": r"\|", "\n": " ", "\r": " "})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +61,7 @@ class BenchmarkReport:
             rates = _rates(results)
             shares = (f"{rates[name]:.1%}" for name in shown)
             mean = statistics.fmean(result.episode_return for result in results)
-            rows.append([suite.translate(_CELL_ESCAPES), str(len(results)), *shares, f"{mean:.1f}"])
+            rows.append([suite, str(len(results)), *shares, f"{mean:.1f}"])
         header = ["suite", "episodes", *(name.replace("_", " ") for name in shown), "return"]
         sides = ["left", *["right"] * len(header[1:])]
-        return tabulate(rows, header, "pipe", disable_numparse=True, colalign=sides)
+        return markdown(header, rows, tablefmt="pipe", colalign=sides)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from torchrl.envs import EnvBase
 
 from torchrl_envs_ext.driving.env import DrivingEnv, refuse_batch
@@ -75,9 +74,9 @@ class DriveEnv(DrivingEnv):
             )
         super()._make_specs(env)
 
-    def render(self) -> torch.Tensor:
+    def render(self, *, mode: str = "rgb_array") -> Any:
         """Returns the env's own picture, as uint8 of shape (*batch, height, width, 3)."""
-        return self._pictures("render")
+        return self._present(self._pictures("render"), mode)
 
 
 class DriveEnvWrapper(DriveEnv):

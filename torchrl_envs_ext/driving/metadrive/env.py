@@ -50,13 +50,13 @@ class _MetaDriveBase(DrivingEnv):
     def _reset_rows(self, rows: Sequence[int], options: dict[str, Any]) -> None:
         super()._reset_rows(rows, check_reset_params(options))
 
-    def render(self, size: int = 400, distance: float = 40.0) -> torch.Tensor:
+    def render(self, size: int = 400, distance: float = 40.0, *, mode: str = "rgb_array") -> Any:
         """Returns a top-down uint8 picture of shape (*batch, size, size, 3).
 
         The ego is in the middle and faces up; `distance` is the metres to each edge.
         """
         size = _checks.integer("size", size, minimum=1, maximum=LARGEST_PICTURE)
-        return self._pictures("render", size, number("distance", distance, 1))
+        return self._present(self._pictures("render", size, number("distance", distance, 1)), mode)
 
     def rule_based_policy(self, tensordict: TensorDictBase) -> TensorDictBase:
         """Sets the action that MetaDrive's rule-based (IDM) driver would take now.

@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.driving.metadrive.costs import BUILT_IN, Costs, resolve
 
@@ -80,7 +82,7 @@ def _map_entries(blocks: int | str, details: Any) -> dict[str, Any]:
         details |= {"type": kind, "config": blocks}
     elif blocks != _DEFAULT_MAP:
         raise ValueError('map and map_config["config"] both give the blocks. Keep one of them.')
-    elif isinstance(details["config"], int | str):
+    elif isinstance(details["config"], int | np.integer | str):
         _check_map_size(details["config"])
     return {"map": _DEFAULT_MAP, "map_config": details}
 

@@ -76,7 +76,7 @@ class Screen:
 def _open_window(size: tuple[int, int]) -> Any:
     import pygame
 
-    advice = 'Without a display, pass render_mode="rgb_array" or "ansi".'
+    advice = 'Without a display, use the mode "rgb_array" or "ansi".'
     try:
         pygame.display.init()
         window = pygame.display.set_mode(size)
@@ -84,5 +84,5 @@ def _open_window(size: tuple[int, int]) -> Any:
         raise RuntimeError(f"No window could be opened: {error}. {advice}") from error
     if pygame.display.get_driver() == "offscreen":  # What SDL falls back on, in silence.
         warnings.warn(f"The window is off screen. {advice}", RuntimeWarning, stacklevel=2)
-    pygame.display.set_caption("Melting Pot")
+    pygame.display.set_caption("torchrl_envs_ext")
     return window
