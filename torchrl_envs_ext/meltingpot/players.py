@@ -109,7 +109,7 @@ class PlayersEnv(SimulatorEnv):
             )
         for group in () if self._group_done else self.group_map:
             tensordict.pop((group, "_reset"), None)  # TorchRL drops only those of `reset_keys`.
-        return flags.all(1)
+        return flags[:, 0].copy()
 
     @property
     def n_agents(self) -> int:

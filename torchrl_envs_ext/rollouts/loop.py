@@ -119,11 +119,10 @@ class RolloutLoop:
         The flag is False if no row was reset.
         """
         env, base = self._env, self._base
-        if not self._knows_endings:
-            return *self.record(env.step_and_maybe_reset, data), True
-        if env is base:
-            resets = base._rows.resets
-            return *self.record(env.step_and_maybe_reset, data), base._rows.resets != resets
+        if env is base or not self._knows_endings:
+            resets = base._rows.resets if self._knows_endings else None
+            stepped, following = self.record(env.step_and_maybe_reset, data)
+            return stepped, following, resets is None or base._rows.resets != resets
         stepped = self.record(env.step, data)
         following = env._step_mdp(stepped)
         if ended := base._any_ended():

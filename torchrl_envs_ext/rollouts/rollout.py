@@ -22,12 +22,8 @@ _MOST_BYTES_AHEAD = 2**32
 def is_usual(max_steps: Any, options: dict[str, Any]) -> bool:
     given = options.get("tensordict")
     starts = options.get("auto_reset", True) if given is None else plain_entries(given) is not None
-    return (
-        bool(starts)
-        and options.keys() <= OPTIONS
-        and isinstance(max_steps, int | np.integer)
-        and max_steps > 0
-    )
+    counted = isinstance(max_steps, int | np.integer) and max_steps > 0
+    return bool(starts and counted) and options.keys() <= OPTIONS
 
 
 def rollout(
