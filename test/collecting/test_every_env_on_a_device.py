@@ -1,9 +1,9 @@
 """Every env, both collectors, the transforms and snapshots, on a device that is not the CPU."""
 
 import functools
+import io
 
 import pytest
-import resuming
 import second_device
 import torch
 import torchrl.collectors
@@ -107,7 +107,7 @@ def test_between_episode_ends_only_the_actions_are_read_back(device, name, told)
     collector.next()
     with second_device.counting() as traffic:
         collector.next()
-    assert (traffic["download"], traffic["read"]) == (10, 0)
+    assert (traffic["download"], traffic["read"], traffic["synchronize"]) == (10, 0, 0)
 
 
 @pytest.mark.parametrize("name", ["none", "frames"])
@@ -125,9 +125,17 @@ def test_a_snapshot_goes_from_one_device_to_another(device, name):
 
 @pytest.mark.parametrize("kind", [ext.Collector, torchrl.collectors.Collector])
 def test_a_collector_resumes_with_the_devices_generator(device, kind):
-    first, second = (kind(transformed("frames", device=device), frames_per_batch=6) for _ in "12")
+    def policy(data):
+        noise = torch.randint(7, (2, 2), device=device)
+        return data.set(ACTION, (data[TILES].sum((-1, -2, -3)) + noise) % 7)
+
+    first, second = (
+        kind(transformed("frames", device=device), policy, frames_per_batch=6, trust_policy=True)
+        for _ in range(2)
+    )
     first.next()
-    state = resuming.through_a_file(ext.collector_state_dict(first))
+    torch.save(ext.collector_state_dict(first), file := io.BytesIO())
+    state = torch.load(io.BytesIO(file.getvalue()), "cpu", weights_only=True)
     expected = first.next()
     ext.load_collector_state_dict(second, state)
     assert_same(second.next(), expected)

@@ -153,7 +153,7 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
 
     def _advance(self, loop: RolloutLoop, options: _compat.CollectorOptions) -> None:
         env, step = self.env, self._carrier
-        given = step if step.device == env.device else step.to(env.device)
+        given = step if step.device == env.device else step.to(env.device, non_blocking=False)
         stepped, following, restarted = loop.advance(given)
         if step.device is None and env.device is not None:
             stepped.get("next").clear_device_()

@@ -67,6 +67,16 @@ def _own_state(collector: Collector, transforms: list[Any]) -> dict[str, Any]:
     return copy.deepcopy(state)
 
 
+def _fill_carrier(collector: Collector, saved: Mapping[str, Any]) -> None:
+    """A carrier may have no device of its own, and a state may have been read onto any."""
+    carrier = _compat.collector_carrier(collector)
+    devices = {key: value.device for key, value in carrier.items(True, True)}
+    carrier.update(saved)
+    elsewhere = collector.policy_device or collector.env.device or "cpu"
+    for key, value in list(carrier.items(True, True)):
+        carrier.set(key, value.to(devices.get(key, elsewhere)))
+
+
 def _apply(collector: Collector, transforms: list[Any], state: Mapping[str, Any]) -> None:
     own = dict(state["collector"])
     if transforms:
@@ -74,7 +84,7 @@ def _apply(collector: Collector, transforms: list[Any], state: Mapping[str, Any]
     for transform, inner in zip(transforms[1:], state["transforms"][1:], strict=True):
         transform.load_state_dict(inner)
     collector.load_state_dict(own, strict="policy_state_dict" in own)
-    _compat.collector_carrier(collector).update(copy.deepcopy(state["carrier"]))
+    _fill_carrier(collector, copy.deepcopy(state["carrier"]))
     _compat.next_trajectory_id(collector).fill_(state["next_trajectory"])
     torch.set_rng_state(state["rng"].cpu())
     for device in _devices(collector):
