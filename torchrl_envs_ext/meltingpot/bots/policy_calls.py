@@ -1,118 +1,197 @@
-"""The TensorDict that a policy is given, and the actions that are taken from it."""
+"""Runs a policy's own code: a copy and a call for each episode, or one of each for a batch."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+import json
+import pickle
+from collections.abc import Sequence
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
 from tensordict.nn import InteractionType, set_interaction_type
 
-from torchrl_envs_ext.meltingpot.bots.copied_policy import CopiedPolicy
-from torchrl_envs_ext.meltingpot.bots.isolation import seeded
-from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot
-from torchrl_envs_ext.meltingpot.bots.tile_ids import scenario_atlas
+from torchrl_envs_ext.meltingpot.bots.base import Memory
+from torchrl_envs_ext.meltingpot.bots.isolation import isolated
+from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot, places_of
+from torchrl_envs_ext.meltingpot.bots.policy_runner import PolicyRunner
+from torchrl_envs_ext.meltingpot.bots.policy_traits import PolicyTraits
+from torchrl_envs_ext.protocol import Failures, Key
 
-_PICTURES = {"rgb": "RGB", "tiles": "TILES"}
-_atlas = functools.lru_cache(maxsize=8)(scenario_atlas)
+_CPU = torch.device("cpu")
 
 
-class PolicyCalls:
-    """How one bot's policy is called in one batch of games.
+class PickledPolicy:
+    """A policy as it is now, from which copies are made."""
 
-    Attributes:
-        policy: A copy that no episode owns.
-        names: The observations that it is given.
-    """
+    def __init__(self, name: str, policy: Any) -> None:
+        try:
+            self.data = cloudpickle.dumps(policy)
+        except Exception as error:
+            raise TypeError(
+                f"The policy {name!r} cannot be copied ({error}). It must not hold an open "
+                "file, a lock or a running collector."
+            ) from error
+        self.device = _CPU
+        if isinstance(policy, torch.nn.Module):
+            tensors = itertools.chain(policy.parameters(), policy.buffers())
+            self.device = next((tensor.device for tensor in tensors), _CPU)
 
-    def __init__(self, bot: CopiedPolicy, observations: BotObservations) -> None:
-        self._bot, self._observations = bot, observations
-        self.policy, self.device = bot.copy(), torch.device("cpu")
-        if isinstance(self.policy, torch.nn.Module):
-            for tensor in itertools.chain(self.policy.parameters(), self.policy.buffers()):
-                self.device = tensor.device
-                break
-        only, picture = bot.options.only, _PICTURES[bot.options.observations]
-        shown = [name for name in observations.names if only is None or name in only]
-        self.names = bot.wanted or [picture if name == "RGB" else name for name in shown]
-        for name in self.names:
-            if ("RGB" if name == "TILES" else name) not in shown:
-                raise ValueError(
-                    f"The policy {bot.name!r} reads the observation {name!r}, but here it may "
-                    f"see only {', '.join(shown)}. Train it on this substrate, with "
-                    "permitted_only=True."
-                )
-        if "TILES" in self.names:
-            self._atlas = bot.atlas or _atlas(observations.blueprint, observations.engine)
+    def copy(self) -> Any:
+        with isolated(0, self.device):
+            policy = pickle.loads(self.data)
+        return policy.eval() if isinstance(policy, torch.nn.Module) else policy
 
-    def blank(self, players: int) -> TensorDict:
-        """Returns what an episode starts with."""
-        group = self._bot.group
-        data = TensorDict({}, [] if group else [players], device=self.device)
-        return data.set(group, TensorDict({}, [players], device=self.device)) if group else data
 
-    def observe(self, name: str, seats: Sequence[BotSlot]) -> torch.Tensor:
-        """Returns a new tensor, with one entry for each player of each seat."""
-        if name == "TILES":
-            value = torch.from_numpy(self._observations.tiles(seats, self._atlas))
-        elif name == "RGB" and self._bot.downsample > 1:
-            value = torch.from_numpy(self._observations.thumbnails(seats, self._bot.downsample))
-        else:
-            value = torch.from_numpy(self._observations.read(name, seats))
-        if value.is_floating_point():
-            value = value.to(self._bot.options.float_dtype or value.dtype)
-        return (value[:, None] if value.ndim == 1 else value).to(self.device)
+class _CallingRunner(PolicyRunner):
+    _hint: str
+    """What most often makes a policy fail when it is called in this way."""
 
-    def call(self, policy: Any, data: TensorDict, seen: Mapping[str, Any], frame: int) -> Any:
-        """Returns the action that the policy wrote, and leaves its memory in `data`."""
-        bot = self._bot
-        own = data.get(bot.group) if bot.group else data
-        own.set("observation", TensorDict(seen, own.batch_size, device=self.device))
-        if frame <= bot.frame_skip:
-            for level in (data, own):
-                level.set("is_init", torch.full((*level.batch_size, 1), frame == 0))
-        kinds = InteractionType
-        with set_interaction_type(
-            kinds.DETERMINISTIC if bot.options.deterministic else kinds.RANDOM
-        ):
+    def __init__(
+        self, traits: PolicyTraits, pickled: PickledPolicy, observations: BotObservations
+    ) -> None:
+        super().__init__(traits, observations)
+        self._pickled, self._device = pickled, pickled.device
+
+    def _blank(self, root: Sequence[int], players: Sequence[int]) -> TensorDict:
+        """Returns an empty TensorDict of the given shape, and in it the policy's group."""
+        data = TensorDict({}, root, device=self._device)
+        if group := self.traits.group:
+            data.set(group, TensorDict({}, players, device=self._device))
+        return data
+
+    def _call(
+        self, policy: Any, data: TensorDict, slots: Sequence[BotSlot], seed: int, threads: int
+    ) -> np.ndarray:
+        """Returns the slots' actions, and leaves the policy's memory in `data`."""
+        traits, places = self.traits, places_of(slots)
+        own = data.get(traits.group) if traits.group else data
+        seen = {name: self.observe(name, *places).unflatten(0, own.shape) for name in self.names}
+        own.set("observation", TensorDict(seen, own.shape, device=self._device))
+        kind = InteractionType["DETERMINISTIC" if traits.options.deterministic else "RANDOM"]
+        with isolated(seed, self._device, threads), torch.no_grad(), set_interaction_type(kind):
             try:
                 result = policy(data)
             except Exception as error:
-                error.add_note(
-                    f"Raised by the policy {bot.name!r}, playing {len(own)} players. "
-                    "The size of its group changes with the scenario and the draw."
-                )
+                culprit = f"the policy {traits.name!r}, playing {len(own)} players"
+                error.add_note(f"Raised by {culprit}. {self._hint}")
                 raise
         if isinstance(result, TensorDictBase) and result is not data:
             data.update(result)
-        action = data.pop((*bot.group, "action"), None)
+        action = data.pop((*traits.group, "action"), None)
+        logits = data.pop((*traits.group, "logits"), None) if action is None else None
         if (upcoming := data.pop("next", None)) is not None:  # TorchRL's recurrent state.
             data.update(upcoming)
-        return action
+        shape = (*own.shape, self.observations.actions)
+        if isinstance(logits, torch.Tensor) and logits.shape == shape:
+            return self.sample(logits.flatten(0, -2).float().numpy(force=True), slots)
+        return self._indices(action, logits, shape)
 
-    def call_alone(self, policy: Any, data: TensorDict, seat: BotSlot) -> np.ndarray:
-        """Returns one seat's actions. Every faster way must give these."""
-        seen = {name: self.observe(name, [seat]) for name in self.names}
-        with seeded(seat.seed, self.device), torch.no_grad():
-            action = self.call(policy, data, seen, int(self._observations.frames[seat.row]))
-        return self.checked(action, len(seat.players))
-
-    def checked(self, action: Any, count: int) -> np.ndarray:
-        choices = self._observations.actions
-        got = "nothing"
+    def _indices(self, action: Any, logits: Any, shape: tuple[int, ...]) -> np.ndarray:
+        players, choices = shape[:-1], shape[-1]
+        got = "nothing" if logits is None else f"logits of shape {tuple(logits.shape)}"
         if isinstance(action, torch.Tensor):
             values = action.numpy(force=True)
-            one_hot = np.eye(choices)[values.argmax(-1)] if values.shape == (count, choices) else 0
-            if np.ndim(one_hot) and (values == one_hot).all():
-                return values.argmax(-1)
-            if values.shape in ((count,), (count, 1)) and set(values.flat) <= set(range(choices)):
-                return values.reshape(count).astype(np.int64)
-            got = f"shape {values.shape}: {values.tolist()}"
+            if values.shape == shape and (values == np.eye(choices)[values.argmax(-1)]).all():
+                return values.argmax(-1).reshape(-1)
+            if values.shape in (players, (*players, 1)) and {*values.flat} <= {*range(choices)}:
+                return values.reshape(-1).astype(np.int64)
+            got = f"shape {values.shape}: {np.array2string(values, threshold=200, separator=', ')}"
         raise ValueError(
-            f"The policy {self._bot.name!r} must write {(*self._bot.group, 'action')} for its "
-            f"{count} players, as indices below {choices} or one-hot; it wrote {got}."
+            f"The policy {self.traits.name!r} must write {(*self.traits.group, 'action')} for its "
+            f"{players[0]} players, as indices below {choices} or one-hot, or else {choices} "
+            f'"logits" for each; it wrote {got}.'
         )
+
+
+class EpisodeCalls(_CallingRunner):
+    """Each episode has its own copy of the policy, and its own TensorDict."""
+
+    _hint = "The size of its group changes with the scenario and the draw."
+
+    def choose(self, slot: BotSlot) -> np.ndarray:
+        group, players = self.traits.group, [len(slot.players)]
+        if slot.state is None:
+            slot.state = self._pickled.copy(), self._blank([] if group else players, players)
+        policy, data = slot.state
+        if (frame := int(self.observations.frames[slot.row])) <= self.traits.frame_skip:
+            for level in (data, data.get(group) if group else data):
+                level.set("is_init", torch.full((*level.shape, 1), frame == 0))
+        return self._call(policy, data, [slot], slot.seed, threads=1)
+
+
+class BatchCalls(_CallingRunner):
+    """One copy plays all episodes. Each player is a row of its TensorDict, and a group of one."""
+
+    _hint = "With `batched = True`, each player is a row of the batch, and a group of one."
+
+    def __init__(
+        self, traits: PolicyTraits, pickled: PickledPolicy, observations: BotObservations
+    ) -> None:
+        super().__init__(traits, pickled, observations)
+        self._memory: dict[Key, torch.Tensor] = {}  # By row, then player.
+
+    @functools.cached_property
+    def _policy(self) -> Any:
+        return self._pickled.copy()
+
+    def start(self, slot: BotSlot) -> None:
+        super().start(slot)
+        for kept in self._memory.values():
+            kept[slot.row].zero_()
+
+    def act(self, slots: Sequence[BotSlot], actions: np.ndarray) -> Failures:
+        (rows, players), group = places_of(slots), self.traits.group
+        data, at = self._blank(rows.shape, (*rows.shape, 1)), (rows, players)
+        where = tuple(torch.from_numpy(indices).to(self._device) for indices in at)
+        for key, kept in self._memory.items():
+            data.set(key, kept[where])
+        is_init = torch.from_numpy(self.observations.frames[rows] == 0)
+        for level in (data, data.get(group) if group else data):
+            level.set("is_init", is_init.reshape(*level.shape, 1))
+        seed = sum(slot.seed for slot in slots) % 2**63
+        actions[at] = self._call(self._policy, data, slots, seed, self.observations.threads)
+        left = data.exclude("is_init", (*group, "is_init"), (*group, "observation"))
+        for key, value in left.items(include_nested=True, leaves_only=True, is_leaf=_is_leaf):
+            self._kept(key if isinstance(key, tuple) else (key,), value)[where] = value
+        return {}
+
+    def _kept(self, key: Key, like: Any) -> torch.Tensor:
+        """Returns where one entry of the memory is kept, given some players' values of it."""
+        kept = self._memory.get(key)
+        if kept is None and isinstance(like, torch.Tensor):
+            shape = *self.observations.rewards.shape, *like.shape[1:]
+            kept = self._memory[key] = torch.zeros(shape, dtype=like.dtype, device=self._device)
+        if kept is None or (kept.shape[2:], kept.dtype) != (like.shape[1:], like.dtype):
+            raise ValueError(
+                f"The policy {self.traits.name!r} has `batched = True`, so its {key} must be a "
+                "tensor with the same dtype and shape for each player at every call."
+            )
+        return kept
+
+    def save(self, row: int) -> Memory:
+        # As bytes, since NumPy lacks some of torch's dtypes.
+        return {
+            json.dumps([key, str(kept.dtype)]): kept[row, ..., None]
+            .cpu()
+            .view(torch.uint8)
+            .numpy()
+            .copy()
+            for key, kept in self._memory.items()
+        }
+
+    def load(self, row: int, saved: Memory) -> None:
+        super().load(row, saved)
+        for name, data in saved.items():
+            key, dtype = json.loads(name)
+            value = torch.tensor(data).view(getattr(torch, dtype.removeprefix("torch.")))[..., 0]
+            self._kept(tuple(key), value)[row].copy_(value)
+
+
+def _is_leaf(kind: type) -> bool:
+    """By default, `items` would pass over text and other entries that are not tensors."""
+    return not issubclass(kind, TensorDictBase)

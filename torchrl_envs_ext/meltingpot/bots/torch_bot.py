@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+from torchrl_envs_ext.meltingpot.bots import kernel_policy, policy_fit
 from torchrl_envs_ext.meltingpot.bots.base import Bot, BotRunner
-from torchrl_envs_ext.meltingpot.bots.categorical_squad import (
-    CategoricalSquad,
-)
-from torchrl_envs_ext.meltingpot.bots.copied_policy import CopiedPolicy, PolicyOptions
-from torchrl_envs_ext.meltingpot.bots.estimate import can_be_estimated
-from torchrl_envs_ext.meltingpot.bots.lockstep_squad import LockstepSquad
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations
-from torchrl_envs_ext.policies.policy import PlayerPolicy
+from torchrl_envs_ext.meltingpot.bots.policy_calls import BatchCalls, EpisodeCalls, PickledPolicy
+from torchrl_envs_ext.meltingpot.bots.policy_traits import PolicyOptions, PolicyTraits
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
 
 class TorchBot(Bot):
+    """Copies the policy as it is now, and settles which way it runs."""
+
+    _make_runner: Callable[[BotObservations], BotRunner]
+
     def __init__(self, name: str, policy: Any, options: PolicyOptions) -> None:
-        self._copied = copied = CopiedPolicy(name, policy, options)
-        self.identity, self.roles = copied.identity, copied.roles
-        self._categorical = isinstance(policy, PlayerPolicy) and can_be_estimated(policy)
-        if not self._categorical:
-            self.needs_workers, self.episode_bytes = True, len(copied.pickled)
+        self._traits = traits = PolicyTraits(name, policy, options)
+        self.identity, self.roles = traits.identity, traits.roles
+        if traits.batched:
+            self.runs_on = self.memory_format = "torch batch"
+            self._make_runner = functools.partial(BatchCalls, traits, PickledPolicy(name, policy))
+        elif kernel_policy.is_plain(policy):
+            self.runs_on, self.memory_format = "kernel", "PlayerPolicy"
+            weights = kernel_policy.weights_of(name, policy)
+            self._make_runner = functools.partial(kernel_policy.KernelPolicyRunner, traits, weights)
+        else:
+            pickled = PickledPolicy(name, policy)
+            # Each worker would take a share of an accelerator's memory.
+            self.needs_workers, self.episode_bytes = pickled.device.type == "cpu", len(pickled.data)
+            self._make_runner = functools.partial(EpisodeCalls, traits, pickled)
+
+    def check_game(self, blueprint: Blueprint, engine: str) -> None:
+        policy_fit.check_actions(self._traits, blueprint)
+        policy_fit.check_sprites(self._traits, blueprint, engine)
 
     def join(self, observations: BotObservations) -> BotRunner:
-        kind = CategoricalSquad if self._categorical else LockstepSquad
-        return kind(self._copied, observations)
+        return self._make_runner(observations)

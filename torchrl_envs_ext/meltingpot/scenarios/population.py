@@ -47,7 +47,7 @@ def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
         return policy
     if isinstance(policy, str):
         return scripted.ScriptedBot(policy) if scripted.is_meant_by(policy) else named_bot(policy)
-    from torchrl_envs_ext.meltingpot.bots.copied_policy import PolicyOptions
+    from torchrl_envs_ext.meltingpot.bots.policy_traits import PolicyOptions
     from torchrl_envs_ext.meltingpot.bots.torch_bot import TorchBot
 
     return TorchBot(name, policy, PolicyOptions(**options))

@@ -1,17 +1,16 @@
-"""A user's TensorDict policy, copied, with what it reads."""
+"""What a user's TensorDict policy reads, and how it is to be shown the game."""
 
 from __future__ import annotations
 
 import dataclasses
 import hashlib
-import pickle
 from collections.abc import Collection
 from typing import Any
 
-import cloudpickle
 import torch
 
-from torchrl_envs_ext.meltingpot.bots.isolation import seeded
+from torchrl_envs_ext import _checks
+from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.tiles.atlas import Atlas
@@ -27,13 +26,23 @@ class PolicyOptions:
     """If given, the other observations are withheld."""
     float_dtype: torch.dtype | None = None
     deterministic: bool = False
+    downsample: int | None = None
+    """How many times smaller "RGB" is; by default as in a `PlayerPolicy`'s training, or else 1."""
 
 
-class CopiedPolicy:
-    """A copy of the policy as it is now. Each episode starts from a fresh one."""
+class PolicyTraits:
+    """All but a policy's weights and code.
 
-    downsample = 1
+    Attributes:
+        group: Its group's key; empty if it has none.
+        wanted: The observations that its `in_keys` name.
+        atlas: What its tile ids mean, if it says.
+        game: What a `PlayerPolicy` was trained on, and `outputs` the number of its logits.
+    """
+
     roles: Collection[str] | None = None
+    game: TrainedGame | None = None
+    outputs: int | None = None
 
     def __init__(self, name: str, policy: Any, options: PolicyOptions) -> None:
         if not callable(policy):
@@ -41,27 +50,36 @@ class CopiedPolicy:
                 f"The policy {name!r} must be a callable that takes a TensorDict, or a bot's "
                 f"name; got {type(policy).__name__}. Read a checkpoint with load_policy(path)."
             )
-        try:
-            self.pickled = cloudpickle.dumps(policy)
-        except Exception as error:
-            raise TypeError(
-                f"The policy {name!r} cannot be copied ({error}). It must not hold an open "
-                "file, a lock or a running collector."
-            ) from error
-        self.name, self.options, self.identity = name, options, _fingerprint(policy)
+        self.name, self.options = name, options
+        self.batched = _checks.flag(f"`batched` of {name!r}", getattr(policy, "batched", False))
+        self.identity = _fingerprint(policy) + " batched" * self.batched
         self.group, self.wanted = _interface(name, policy)
-        self.frame_skip = getattr(policy, "frame_skip", 1)
+        self.frame_skip, self.downsample = getattr(policy, "frame_skip", 1), options.downsample or 1
         if isinstance(policy, PlayerPolicy):  # Other modules mean other things by these names.
-            self.downsample, self.roles = policy.downsample, policy.roles
+            self.downsample, self.roles, self.game = policy.downsample, policy.roles, policy.game
+            self.outputs = policy.network.config["outputs"]
         renderer = getattr(policy, "tile_renderer", None)
         self.atlas = renderer and Atlas(
             renderer.sprites.numpy(force=True), renderer.names, renderer.depth
         )
+        if options.downsample is not None:
+            self._check_downsample(options.downsample)
 
-    def copy(self) -> Any:
-        with seeded(0, torch.device("cpu")):
-            policy = pickle.loads(self.pickled)
-        return policy.eval() if isinstance(policy, torch.nn.Module) else policy
+    @property
+    def reads_tiles(self) -> bool:
+        return "TILES" in self.wanted if self.wanted else self.options.observations == "tiles"
+
+    def _check_downsample(self, factor: int) -> None:
+        if self.reads_tiles and factor > 1:
+            fault = "reads tiles, which tell more than downsampled pixels do"
+        elif factor != self.downsample:
+            fault = f"was trained with downsample={self.downsample}"
+        else:
+            return
+        raise ValueError(
+            f"The policy {self.name!r} {fault}. Train it on pixels with downsample={factor}, or "
+            "leave `downsample` out here."
+        )
 
 
 def _interface(name: str, policy: Any) -> tuple[Key, list[str]]:
