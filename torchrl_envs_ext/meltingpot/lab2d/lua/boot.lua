@@ -14,6 +14,7 @@ local guard = require 'ext.guard'
 local messages = require 'ext.messages'
 local scene = require 'ext.scene'
 local withoutGil = require 'ext.without_gil'
+require 'ext.unread_logs'
 
 local api, level, specs = {}, nil, {}
 
