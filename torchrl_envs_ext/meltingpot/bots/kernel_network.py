@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -48,7 +49,7 @@ class KernelNetwork:
         self.takes_codes = False
         self._torso: Callable[[np.ndarray], np.ndarray]
         if config["observations"] == "tiles":
-            kind = _TileConvolutions if config["channels"] else _TileTable
+            kind = _StackTable if config["channels"] else _TileTable
             self._torso = kind(weights, self._kernel)
         elif observations.cell_size == _patch_side(weights) * config.get("downsample", 1):
             self.takes_codes, self._torso = True, _CellTable(weights, observations)
@@ -110,14 +111,44 @@ class _GridLayers:
         return _apply(self._kernel, self._linear, cells)
 
 
-def _tile_sums(tiles: np.ndarray, table: np.ndarray) -> np.ndarray:
-    sums = np.empty((tiles.size // (table.shape[1] * tiles.shape[-1]), table.shape[2]), np.float32)
-    _engine.gather_tile_sums(tiles.reshape(len(sums), table.shape[1], -1), table, sums)
-    return sums
+class _TabledLayers:
+    """As `_GridLayers`, for cells that are given as codes, of which a game has few.
+
+    What each adds to the first convolution, from each of the nine places of a window, is worked
+    out once and then looked up.
+    """
+
+    def __init__(
+        self, kernel: _engine.Kernel, width: int, convolutions: Sequence[Layer], linear: Layer
+    ) -> None:
+        self._kernel, self._rest = kernel, _GridLayers(kernel, convolutions[1:], linear)
+        only_relu: Layer = np.eye(width, dtype=np.float32)[..., None, None], np.zeros(width, "f4")
+        weight, self._bias = convolutions[0] if convolutions else only_relu
+        by_place = weight.transpose(2, 3, 0, 1)
+        self._first = _dense(by_place.reshape(-1, width), relu=False)
+        # Entry 0 is the padding, which adds nothing. Code c is entry c + 1.
+        self._table = np.zeros((1, *by_place.shape[:3]), np.float32)
+
+    @property
+    def known(self) -> int:
+        return len(self._table) - 1
+
+    def learn(self, features: np.ndarray) -> None:
+        """Takes the features of the next codes."""
+        entries = _apply(self._kernel, self._first, features)
+        self._table = np.concatenate([self._table, entries.reshape(-1, *self._table.shape[1:])])
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        (views, rows, columns), edge = codes.shape, self._table.shape[1] // 2
+        padded = np.zeros((views, rows + 2 * edge, columns + 2 * edge), np.int32)
+        np.add(codes, 1, out=padded[:, edge : edge + rows, edge : edge + columns])
+        cells = np.empty((*codes.shape, len(self._bias)), np.float32)
+        self._kernel.window_sums(padded, self._table, self._bias, 1, cells.reshape(views, -1))
+        return self._rest(cells)
 
 
 def _embeddings(weights: NetworkWeights) -> tuple[np.ndarray, np.ndarray]:
-    """Returns what each sprite adds to an empty cell, and that cell: the sums skip id 0."""
+    """Returns what each sprite adds to an empty cell, and that cell, whose every layer is id 0."""
     embeddings = weights.arrays["torso.embedding.weight"]
     return embeddings - embeddings[0], embeddings[0] * weights.config["picture"][2]
 
@@ -134,18 +165,44 @@ class _TileTable:
         self._bias = _apply(kernel, _dense(weight, bias, relu=False), np.tile(empty, cells))
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        return np.maximum(_tile_sums(tiles, self._table) + self._bias, 0)
+        sums = np.empty((len(tiles), self._table.shape[2]), np.float32)
+        _engine.gather_tile_sums(tiles.reshape(len(tiles), -1, tiles.shape[-1]), self._table, sums)
+        return np.maximum(sums + self._bias, 0)
 
 
-class _TileConvolutions:
+class _StackTable:
+    """The tile torso with convolutions. Each distinct stack of sprites gets a code."""
+
     def __init__(self, weights: NetworkWeights, kernel: _engine.Kernel) -> None:
-        self._sprites, self._empty = _embeddings(weights)
+        self._sprites, empty = _embeddings(weights)
         convolutions = weights.convolutions("torso.convolutions", 0)
-        self._rest = _GridLayers(kernel, convolutions, weights.layer("torso.linear"))
+        self._layers = _TabledLayers(
+            kernel, len(empty), convolutions, weights.layer("torso.linear")
+        )
+        self._features = np.zeros((0, len(empty)), np.float32)
+        # By a stack's code and an id: the code of the stack with that sprite on top, or -1.
+        self._taller = np.zeros((0, len(self._sprites)), np.int32)
+        self._learn(empty[None])
+
+    def _learn(self, features: np.ndarray) -> np.ndarray:
+        """Returns the codes of some new stacks."""
+        taller = np.full((len(features), len(self._sprites)), -1, np.int32)
+        taller[:, 0] = codes = self._layers.known + np.arange(len(features))
+        self._taller = np.concatenate([self._taller, taller])
+        self._features = np.concatenate([self._features, features])
+        self._layers.learn(features)
+        return codes
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        cells = _tile_sums(tiles, self._sprites[:, None]) + self._empty
-        return self._rest(cells.reshape(*tiles.shape[:3], -1))
+        codes, count = np.zeros(tiles.shape[:-1], np.int32), len(self._sprites)
+        for ids in itertools.takewhile(np.any, np.moveaxis(tiles, -1, 0)):
+            pairs = codes * count + ids
+            if (codes := self._taller.take(pairs)).min() < 0:
+                below, top = np.divmod(np.unique(pairs[codes < 0]), count)
+                new = self._learn(self._features[below] + self._sprites[top])
+                self._taller[below, top] = new
+                codes = self._taller.take(pairs)
+        return self._layers(codes)
 
 
 def _patch_side(weights: NetworkWeights) -> int:
@@ -183,38 +240,17 @@ class _PixelPatches:
 
 
 class _CellTable:
-    """The pixel torso, where its first convolution sees exactly one cell.
-
-    A game shows few distinct cells. What each adds to the second convolution, from each of the
-    nine places of a window, is worked out once and then looked up.
-    """
+    """The pixel torso, where its first convolution sees exactly one cell. No pixel is drawn."""
 
     def __init__(self, weights: NetworkWeights, observations: BotObservations) -> None:
         self._kernel, self._cell_pictures = observations.kernel, observations.cell_pictures
         self._first = _dense(*weights.layer("torso.layers.0"))
         self._factor = weights.config.get("downsample", 1)
-        convolutions = weights.convolutions("torso.layers", 2)
-        self._rest = _GridLayers(self._kernel, convolutions[1:], _pixel_linear(weights))
-        width = self._first.outputs
-        unchanged: Layer = np.eye(width, dtype=np.float32)[..., None, None], np.zeros(width, "f4")
-        weight, self._bias = convolutions[0] if convolutions else unchanged
-        by_place = weight.transpose(2, 3, 0, 1)
-        self._second = _dense(by_place.reshape(-1, width), relu=False)
-        # Entry 0 is the padding, which adds nothing. Code c is entry c + 1.
-        self._table = np.zeros((1, *by_place.shape[:3]), np.float32)
-
-    def _learn_new_cells(self) -> None:
-        if len(pictures := self._cell_pictures(len(self._table) - 1)):
-            pixels = shrunk(pictures.reshape(-1, *pictures.shape[2:]), self._factor)
-            features = _apply(self._kernel, self._first, _scaled(pixels))
-            entries = _apply(self._kernel, self._second, features)
-            self._table = np.concatenate([self._table, entries.reshape(-1, *self._table.shape[1:])])
+        rest = weights.convolutions("torso.layers", 2), _pixel_linear(weights)
+        self._layers = _TabledLayers(self._kernel, self._first.outputs, *rest)
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
-        self._learn_new_cells()
-        (views, rows, columns), edge = codes.shape, self._table.shape[1] // 2
-        padded = np.zeros((views, rows + 2 * edge, columns + 2 * edge), np.int32)
-        np.add(codes, 1, out=padded[:, edge : edge + rows, edge : edge + columns])
-        cells = np.empty((*codes.shape, len(self._bias)), np.float32)
-        self._kernel.window_sums(padded, self._table, self._bias, 1, cells.reshape(views, -1))
-        return self._rest(cells)
+        if len(pictures := self._cell_pictures(self._layers.known)):
+            pixels = shrunk(pictures.reshape(-1, *pictures.shape[2:]), self._factor)
+            self._layers.learn(_apply(self._kernel, self._first, _scaled(pixels)))
+        return self._layers(codes)
