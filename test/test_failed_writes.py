@@ -96,7 +96,7 @@ def test_one_failed_output_of_an_evaluation_loses_no_other(error, tmp_path, caps
     assert main(["evaluate", "random", "--scenarios", KITCHEN, *flags.split()]) == 2
     out, err = capsys.readouterr()
     assert "focal_per_capita_return" in out and "Could not write out.csv" in err
-    assert os.listdir() == ["out.json"]
+    assert sorted(os.listdir()) == ["out.json", "out.json.progress"]
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,27 @@
-import json
-import math
-import pickle
+import io
+import sys
+import weakref
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import torch
 from paths import FIXTURES
-from PIL import Image
+from PIL import Image, ImageSequence
 from scenario_policies import ACTION, CRAMPED, SCENARIO, by_picture, constant, global_draws
 from tensordict.nn import TensorDictModule
 
 from torchrl_envs_ext import (
-    Evaluation,
     MeltingpotEnv,
     MeltingpotScenarioEnv,
     PlayerPolicy,
     evaluate,
     load_policy,
+    social_measures,
 )
-from torchrl_envs_ext.cli.main import main
-from torchrl_envs_ext.evaluation import episode_runner
-from torchrl_envs_ext.evaluation.baselines import read_ranges
+from torchrl_envs_ext.evaluation import episodes, playing, selection
 from torchrl_envs_ext.meltingpot.bots import base, models
 from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrates
 
@@ -52,13 +51,12 @@ def test_a_row_is_the_whole_episode_of_an_env_with_its_seed(closing):
     assert total != row["background_per_capita_return"]
 
 
-def test_results_depend_on_neither_workers_nor_other_scenarios(capsys):
+def test_results_depend_on_neither_workers_nor_other_scenarios():
     name = "collaborative_cooking__figure_eight_2"
     shared = {"episodes": 3, "seed": 5, "max_steps": 250}
     population = {"a": "random", "b": "noop_bot"}
     children = set(psutil.Process().children())
     both = evaluate(population, [name, "coins"], num_workers=2, **shared).episodes
-    assert "6/6" in capsys.readouterr().err
     assert set(psutil.Process().children()) <= children
     alone = evaluate(population, "coins", **shared, **QUIET).episodes
     pd.testing.assert_frame_equal(both[3:].reset_index(drop=True), alone)
@@ -106,7 +104,7 @@ def test_results_depend_on_neither_the_batch_nor_the_engine(closing, monkeypatch
     assert together["focal_player_returns"].map(tuple).nunique() == 5
     on_lua = evaluate(policy, episodes=1, engine="lua", **shared).episodes
     pd.testing.assert_frame_equal(on_lua, together[:1])
-    monkeypatch.setitem(episode_runner._MOST_ROWS, "native", 2)
+    monkeypatch.setitem(episodes._MOST_ROWS, "native", 2)
     pd.testing.assert_frame_equal(evaluate(policy, episodes=5, **shared).episodes, together)
 
 
@@ -128,9 +126,11 @@ def test_only_what_a_policy_reads_is_drawn(monkeypatch):
     monkeypatch.setattr(
         NativeSubstrates, "read", lambda *a: asked.append([a[3][p] for p in a[2]]) or read(*a)
     )
-    monkeypatch.setattr(NativeSubstrates, "draw", None)
+    drawn, draw = set(), NativeSubstrates.draw
+    monkeypatch.setattr(NativeSubstrates, "draw", lambda *a: drawn.update(*a[2]) or draw(*a))
     evaluate(by_picture(), SCENARIO, episodes=1, max_steps=3, **QUIET)
     assert asked == [["1.REWARD", "2.REWARD"], *[["1.RGB"]] * 3]
+    assert {key[0] for key in drawn} == {"events"}
 
 
 def test_focal_policies_see_only_what_is_permitted():
@@ -173,6 +173,11 @@ def test_a_workers_error_keeps_its_type_and_ends_the_others():
         ({"episodes": 0}, "episodes"),
         ({"seed": -1}, "seed"),
         ({"num_workers": -1}, "num_workers"),
+        ({"episodes": 10**9}, "at most"),
+        ({"downsample": 0}, "downsample"),
+        ({"worker_timeout": "5"}, "worker_timeout"),
+        ({"video": "a.avi"}, ".gif or .mp4"),
+        ({"video_options": {"fps": 5}}, "needs `video`"),
         ({"observations": "pixels"}, "observations"),
         ({"baselines": "x.feather", "max_steps": 5}, "whole episodes"),
         ({"baselines": CHECKPOINT}, "not a table with the columns"),
@@ -183,151 +188,163 @@ def test_bad_arguments(kwargs, message):
         evaluate(**{"policy": "random", "scenarios": SCENARIO, **QUIET, **kwargs})
 
 
-def results(returns, ranges=None):
-    (template, *_) = json.loads((FIXTURES / "evaluation_v1.json").read_text())["episodes"]
-    rows = [
-        template | {"scenario": name, "substrate": name[0], "episode": i, RETURN: value}
-        for name, values in returns.items()
-        for i, value in enumerate(values)
-    ]
-    return Evaluation(rows, {"seed": 0}, ranges)
+def test_measures_and_events_are_those_of_an_env_with_the_same_episodes(closing):
+    def choose(picture, memory):  # Unlike by_picture, it also zaps.
+        total = (picture.flatten(1).sum(1) + (0 if memory is None else memory * 3 + 1)) % 1009
+        return total % 8, total
 
-
-def test_summary_has_students_intervals():
-    result = results({"b_0": [1.0, 2.0, 6.0], "a_0": [4.0]})
-    summary = result.summary()
-    assert summary["episodes"].to_dict() == {"b_0": 3, "a_0": 1}
-    reach = 4.302653 * math.sqrt(7 / 3)  # From a table of t: two degrees of freedom.
-    assert summary.loc["b_0", [RETURN, "ci_low", "ci_high"]].tolist() == pytest.approx(
-        [3, 3 - reach, 3 + reach]
+    name, steps, options = "commons_harvest__open", 60, {"num_players": 5}
+    flags, crowded = (
+        [True, False, True, False, False],
+        "WWWWWWW\nWQPAPQW\nWAAPAAW\nWPAAAPW\nWWWWWWW",
     )
-    assert result.summary(0.9)["ci_high"]["b_0"] == pytest.approx(3 + 2.919986 * math.sqrt(7 / 3))
-    assert math.isnan(summary["ci_low"]["a_0"])
-    with pytest.raises(ValueError, match="confidence"):
-        result.summary(95)
-    with pytest.raises(ValueError, match="baselines"):
-        result.scores()
+    options |= {"ascii_map": crowded, "max_steps": steps}
+    module = TensorDictModule(choose, by_picture().in_keys, by_picture().out_keys)
+    policy = {"policy": module, "background": module}
+    result = evaluate(scenarios=name, is_focal=flags, episodes=3, **policy, **options, **QUIET)
+    row = result.episodes.iloc[2]
+    env = closing(MeltingpotEnv(name, seed=int(row["seed"]), events=True, **options))
+    sides = {"focal": np.flatnonzero(flags), "background": np.flatnonzero(np.invert(flags))}
+    memories = dict.fromkeys(sides)
+
+    def act(data):
+        actions = torch.zeros(5, dtype=torch.int64)
+        for side, places in sides.items():
+            seen = data["agents", "observation", "RGB"][places]
+            actions[places], memories[side] = choose(seen, memories[side])
+        return data.set(ACTION, actions)
+
+    rollout = env.rollout(steps, act, trust_policy=True)
+    for group, places in {**sides, "all": np.arange(5)}.items():
+        own = rollout.select(("next", "done"))
+        own["next", "agents"] = rollout["next", "agents"][:, places]
+        expected = social_measures(own)
+        for measure in ("collective_return", "equality", "sustainability", "peace"):
+            assert row[f"{group}_{measure}"] == pytest.approx(expected[measure].item())
+        if group in sides:
+            counts = own["next", "agents", "events"]
+            assert row[f"{group}_events"] == {k: v.sum().item() for k, v in counts.items()}
+    assert row["all_peace"] < 1 and row["all_equality"] < 1 and row["focal_events"]["zap"]
+    assert result.measures("all").loc[name, "peace"] == result.episodes["all_peace"].mean()
+    zaps = [counts["zap"] for counts in result.episodes["background_events"]]
+    assert result.events().loc[(name, "zap"), "background_per_capita"] == sum(zaps) / 9
 
 
-def test_scores_weigh_scenarios_then_substrates_equally():
-    returns = {"a_0": [0.0, 10.0], "a_1": [20.0, 10.0], "b_0": [-2.0, 0.0], "b_1": [7.0, 7.0]}
-    returns["a"] = [99.0, 99.0]
-    result = results(returns, {"a_0": [0, 10], "a_1": [0, 10], "b_0": [0, 4], "a": [0, 1]})
-    assert result.summary()["normalized_score"].dropna().to_dict() == {
-        "a_0": 0.5,
-        "a_1": 1.5,
-        "b_0": -0.25,
-        "a": 99,
+def test_a_game_without_events_has_no_peace():
+    result = evaluate("random", "factory_commons__either_or", episodes=1, max_steps=2, **QUIET)
+    assert result.events().empty and result.measures()["peace"].isna().all()
+    assert result.measures("background").isna().all(axis=None)
+
+
+def test_the_video_shows_the_first_episode(closing, tmp_path):
+    shared = {"episodes": 2, "max_steps": 6, "seed": 3, **QUIET}
+    games = [CRAMPED, {"name": "a/b", "substrate": "coins"}]
+    evaluate(constant(5), games, video=tmp_path / "v.gif", video_options={"scale": 2}, **shared)
+    assert {path.name for path in tmp_path.iterdir()} == {f"v-{CRAMPED}.gif", "v-a%2Fb.gif"}
+    env = closing(MeltingpotEnv("coins", seed=3))
+    data, expected = env.reset(), [env.render()]
+    for _ in range(6):
+        data = env.step(data.set(ACTION, torch.tensor([5, 5])))["next"]
+        expected.append(env.render())
+    with Image.open(tmp_path / "v-a%2Fb.gif") as video:
+        shown = [
+            np.array(frame.convert("RGB"))[::2, ::2] for frame in ImageSequence.Iterator(video)
+        ]
+    assert np.array_equal(shown, np.array(expected))
+
+
+def test_only_focal_policies_get_downsampled_pixels():
+    def expecting(side):
+        def policy(data):
+            assert data["agents", "observation", "RGB"].shape[1:] == (side, side, 3)
+            return constant(0)(data)
+
+        return policy
+
+    shared = {"episodes": 1, "max_steps": 2, **QUIET}
+    result = evaluate(expecting(11), "coins_0", background=expecting(88), downsample=8, **shared)
+    assert result.settings["downsample"] == 8 and result.episodes["steps"][0] == 2
+
+
+def test_numpy_values_do_as_pythons(tmp_path):
+    plain = {
+        "policy": ["random", "noop_bot"],
+        "scenarios": ["coins"],
+        "background": ["random"],
+        "names_by_role": {"default": ["random", "noop_bot"]},
+        "is_focal": [True, False],
+        "roles": ["default"] * 2,
+        "num_players": 2,
+        "episodes": 2,
+        "seed": 1,
+        "max_steps": 5,
+        "downsample": 8,
+        "deterministic": True,
+        "stock": True,
+        "observations": "rgb",
+        **QUIET,
     }
-    scores = result.scores()
-    assert scores["normalized_score"].to_dict() == {"a": 1.0, "b": -0.25, "all": 0.375}
-    assert scores["scenarios"].to_dict() == {"a": 2, "b": 1, "all": 3}
-    assert results(returns, {}).scores()["scenarios"].to_dict() == {"all": 0}
-
-
-def baselines(path, scenario):
-    runs = [("acb", 2), ("acb", 5), ("random", -4), ("exploiter_acb", 12), ("exploiter_acb", 1)]
-    runs += [("exploiter_vmpo", -50), ("exploiter_vmpo", 11)]
-    rows = [(scenario, "s", mapla, i, float(value)) for i, (mapla, value) in enumerate(runs)]
-    rows += [("flat", "s", "acb", 0, 99.0)]
-    table = pd.DataFrame(rows, columns=["scenario", "substrate", "mapla", "training_run", RETURN])
-    (table.to_csv if path.suffix == ".csv" else table.to_feather)(path)
-    return path
-
-
-@pytest.mark.parametrize("suffix", [".feather", ".csv"])
-def test_ranges_span_the_runs_with_the_best_exploiter_only(tmp_path, suffix):
-    with pytest.warns(UserWarning, match="flat, absent: they get no score"):
-        ranges = read_ranges(baselines(tmp_path / f"a{suffix}", "x"), ["x", "flat", "absent"])
-    assert ranges == {"x": [-4, 12]}
-
-
-def test_files(tmp_path):
-    result = results({"a_0": [1.0, 2.5], "b_0": [4.0]}, {"a_0": [0, 10]})
-    result.to_json(tmp_path / "new/a.json")
-    for copy in (Evaluation.from_json(tmp_path / "new/a.json"), pickle.loads(pickle.dumps(result))):
-        pd.testing.assert_frame_equal(copy.episodes, result.episodes)
-    assert "NaN" not in (tmp_path / "new/a.json").read_text()
-    result.to_csv(tmp_path / "a.csv")
-    table = pd.read_csv(tmp_path / "a.csv", converters={"focal_player_names": json.loads})
-    assert (
-        table[RETURN].tolist() == [1, 2.5, 4] and table["focal_player_names"][0] == ["random"] * 2
-    )
-    returns, scores = result.plot().axes
-    assert [label.get_text() for label in returns.get_yticklabels()] == ["a_0", "b_0"]
-    assert returns.lines[0].get_xydata().tolist() == [[1, 0], [2.5, 0], [4, 1]]
-    assert scores.lines[0].get_xdata()[1] == 0.25
-
-
-def test_opens_version_1_and_no_other(tmp_path):
-    content = json.loads((FIXTURES / "evaluation_v1.json").read_text())
-    summary = Evaluation.from_json(FIXTURES / "evaluation_v1.json").summary()
-    assert summary[RETURN].tolist() == [row[RETURN] for row in content["summary"]]
-    for change, message in (({"version": 2}, "version 2"), ({"episodes": []}, "damaged")):
-        (tmp_path / "a.json").write_text(json.dumps(content | change))
-        with pytest.raises(ValueError, match=message):
-            Evaluation.from_json(tmp_path / "a.json")
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(models, "locate", lambda bot: None)
-
-    def run(*words, status=0):
-        assert main(["evaluate", *words, "--episodes=1", "--num-workers=0"]) == status
-        return capsys.readouterr()
-
-    return run
-
-
-def test_command_plays_the_checkpoints_own_substrate(command):
-    out, err = command(
-        CHECKPOINT, "--max-steps=5", "--csv=o/a.csv", "--json=a.json", "--plot=a.png"
-    )
-    assert f"Not evaluated: {CRAMPED}_0, {CRAMPED}_1" in err and "fetch --bots" in err
-    assert pd.read_csv("o/a.csv")["scenario"].tolist() == [CRAMPED, SCENARIO]
-    assert Evaluation.from_json("a.json").episodes["focal_player_names"][1] == [CHECKPOINT]
-    assert f"| {SCENARIO} |" in out
-    with Image.open("a.png") as picture:
-        assert len(picture.getcolors(10**6)) > 10
-
-
-def test_command_takes_patterns_roles_and_a_background(command):
-    words = f"random noop_bot --scenarios {CRAMPED}_[01] --role default noop_bot --max-steps=2"
-    command(*words.split(), "--json=a.json", "--background", CHECKPOINT)
-    table = Evaluation.from_json("a.json").episodes
-    assert table["scenario"].tolist() == [f"{CRAMPED}_0", f"{CRAMPED}_1"]
-    assert table["focal_player_names"].tolist() == [["noop_bot"]] * 2
-    assert table["background_player_names"].tolist() == [[CHECKPOINT]] * 2
-
-
-def test_command_leaves_the_other_roles_open_to_all(command):
-    words = f"random noop_bot --scenarios {ROLES} --role bach_fan noop_bot --max-steps=1"
-    command(*words.split(), "--json=a.json", "--seed=1")  # It would draw "random" for both.
-    names = Evaluation.from_json("a.json").episodes["focal_player_names"]
-    assert names.tolist() == [["noop_bot", "random"]]
-
-
-def test_command_gives_scores(command, tmp_path):
-    path = baselines(tmp_path / "results.feather", SCENARIO)
-    out, _ = command("noop_bot", "--scenarios", SCENARIO, f"--baselines={path}")
-    assert out.splitlines()[-1].replace(" ", "") == "|all|1|0.250|-|-|"
+    arrays = {name: np.array(value)[()] for name, value in plain.items()}
+    arrays["names_by_role"] = {"default": np.array(plain["policy"])}
+    for name, arguments in (("plain", plain), ("arrays", arrays)):
+        result = evaluate(**arguments, progress_file=tmp_path / "progress")
+        result.to_json(tmp_path / name)
+    assert (tmp_path / "plain").read_text() == (tmp_path / "arrays").read_text()
+    assert result.summary(np.float32(0.5)).equals(result.summary(0.5))
 
 
 @pytest.mark.parametrize(
-    ("words", "message"),
+    ("policy", "options", "workers"),
     [
-        ("absent.pt", "absent.pt"),
-        ("random", "Pass --scenarios"),
-        ("random --scenarios coins_0", "torchrl-envs fetch --bots"),
-        ("random --scenarios con_*", "Unknown scenario"),
-        ("random --scenarios coins --plot a.gif", ".png"),
-        ("random --scenarios coins --csv .", "Cannot write"),
-        ("random --scenarios coins --role default other.pt", "Unknown policy"),
-        ("random --scenarios coins --role chef random", "Unknown role"),
+        ("random", {"episodes": 10_000}, 0),
+        ("random", {"worker_timeout": np.float32(9)}, 4),
+        ("random", {"engine": "lua"}, 4),
+        ("random", {"num_workers": 3}, 3),
+        (global_draws, {}, 4),
+        (global_draws, {"episodes": 2}, 2),
     ],
 )
-def test_command_refuses_before_it_plays(command, words, message):
-    _, err = command(*words.split(), status=2)
-    assert message in err and "Evaluating" not in err
+def test_workers_start_only_for_what_threads_cannot_do(monkeypatch, policy, options, workers):
+    def stop(count):
+        raise InterruptedError(count)
+
+    monkeypatch.setattr(playing, "usable_cores", lambda: 4)
+    monkeypatch.setattr(playing.schedule, "play_here", lambda *_: stop(0))
+    monkeypatch.setattr(playing.schedule, "play_in_workers", lambda _, __, count, *___: stop(count))
+    with pytest.raises(InterruptedError) as stopped:
+        evaluate(policy, CRAMPED, **options)
+    assert stopped.value.args == (workers,)
+
+
+def test_a_finished_scenario_frees_its_games(monkeypatch):
+    started, start = [], episodes.ScenarioSimulator.start
+
+    def note(self, *args):
+        assert not any(simulator() for simulator in started)
+        started.append(weakref.ref(self))
+        start(self, *args)
+
+    monkeypatch.setattr(episodes.ScenarioSimulator, "start", note)
+    evaluate("random", [CRAMPED, SCENARIO, "coins"], episodes=2, max_steps=2, **QUIET)
+    assert len(started) == 3
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_only_a_terminal_gets_the_progress_bar(monkeypatch, terminal):
+    class Stream(io.StringIO):
+        def isatty(self):
+            return terminal
+
+    monkeypatch.setattr(sys, "stderr", Stream())
+    evaluate("random", SCENARIO, episodes=3, max_steps=1)
+    assert "3/3" in sys.stderr.getvalue() if terminal else not sys.stderr.getvalue()
+
+
+def test_all_is_every_scenario_whose_bots_are_present(monkeypatch):
+    monkeypatch.setattr(models, "locate", lambda bot: None)
+    monkeypatch.setattr(selection.catalogue, "scenarios", lambda: ["coins_0", SCENARIO, "coins_1"])
+    with pytest.warns(UserWarning, match="Not evaluated: coins_0, coins_1.*fetch --bots"):
+        result = evaluate("random", ["coins", "all"], episodes=1, max_steps=1, **QUIET)
+    assert result.episodes["scenario"].tolist() == ["coins", SCENARIO]
+    ways = {"focal": {"random": "python"}, "background": {"noop_bot": "python"}}
+    assert result.settings["runs_on"] == ways

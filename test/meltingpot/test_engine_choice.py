@@ -136,6 +136,6 @@ def test_scenarios_and_evaluations_are_alike_on_both():
             assert env.engine == engine
             results.append(env.rollout(30, break_when_any_done=False))
         quiet = {"episodes": 2, "num_workers": 0, "progress": False}
-        rows.append(evaluate("random", "clean_up_0", **options, **quiet).episodes.to_dict())
+        rows.append(evaluate("random", "clean_up_0", **options, **quiet).episodes.to_json())
     testing.assert_same(*results)
     assert rows[0] == rows[1]

@@ -5,25 +5,27 @@ from __future__ import annotations
 import argparse
 
 import torchrl_envs_ext
-from torchrl_envs_ext.cli import _judging
+from torchrl_envs_ext.cli import _evaluating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("substrate", metavar="SUBSTRATE", help="from `torchrl-envs list meltingpot`")
-    add("policies", nargs="+", metavar="POLICY", help=_judging.PLAYERS)
+    add("policies", nargs="+", metavar="POLICY", help=_evaluating.PLAYERS)
     add("--partners", nargs="+", metavar="POLICY", help="(default: the policies)")
-    _judging.add_arguments(parser, "pairing")
+    _evaluating.add_arguments(parser, "pairing")
 
 
 def run(args: argparse.Namespace) -> None:
-    _judging.check_outputs(args, [*args.policies, *(args.partners or ())])
+    _evaluating.check_outputs(args, [*args.policies, *(args.partners or ())])
+    game, playing = _evaluating.options(args)
     result = torchrl_envs_ext.cross_play(
-        _judging.population(args.policies),
+        _evaluating.population(args.policies),
         args.substrate,
-        partners=args.partners and _judging.population(args.partners),
-        **_judging.play_options(args),
-        **_judging.game_options(args),
+        partners=args.partners and _evaluating.population(args.partners),
+        **playing,
+        **game,
     )
-    with _judging.writing(args, result):
-        _judging.show(result.summary())
+    _evaluating.say_inherited(args.substrate, result.settings, game)
+    with _evaluating.writing(args, result):
+        _evaluating.show(result.summary())

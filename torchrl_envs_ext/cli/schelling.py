@@ -5,28 +5,30 @@ from __future__ import annotations
 import argparse
 
 import torchrl_envs_ext
-from torchrl_envs_ext.cli import _judging
+from torchrl_envs_ext.cli import _evaluating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("substrate", metavar="SUBSTRATE", help="from `torchrl-envs list meltingpot`")
-    add("--cooperators", nargs="+", required=True, metavar="POLICY", help=_judging.PLAYERS)
+    add("--cooperators", nargs="+", required=True, metavar="POLICY", help=_evaluating.PLAYERS)
     add("--defectors", nargs="+", required=True, metavar="POLICY", help="likewise")
-    _judging.add_arguments(parser, "number of cooperators")
+    _evaluating.add_arguments(parser, "number of cooperators")
 
 
 def run(args: argparse.Namespace) -> None:
-    _judging.check_outputs(args, [*args.cooperators, *args.defectors])
+    _evaluating.check_outputs(args, [*args.cooperators, *args.defectors])
+    game, playing = _evaluating.options(args)
     result = torchrl_envs_ext.schelling(
-        _judging.population(args.cooperators),
-        _judging.population(args.defectors),
+        _evaluating.population(args.cooperators),
+        _evaluating.population(args.defectors),
         args.substrate,
-        **_judging.play_options(args),
-        **_judging.game_options(args),
+        **playing,
+        **game,
     )
-    with _judging.writing(args, result):
-        _judging.show(result.summary())
+    _evaluating.say_inherited(args.substrate, result.settings, game)
+    with _evaluating.writing(args, result):
+        _evaluating.show(result.summary())
         print()
-        _judging.show(result.conditions())
+        _evaluating.show(result.conditions())
         print(f"\nThese episodes show {'a' if result.is_dilemma() else 'no'} social dilemma.")

@@ -9,7 +9,8 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
-from torchrl_envs_ext.evaluation.mixtures import Arena
+from torchrl_envs_ext.evaluation.playing import without_arrays
+from torchrl_envs_ext.evaluation.two_sided import TwoSidedGame
 
 __all__ = ["Schelling", "schelling"]
 
@@ -100,16 +101,16 @@ def schelling(cooperators: Any, defectors: Any, substrate: Any, **options: Any) 
         cooperators: What `evaluate` takes as a population.
         defectors: Likewise.
         substrate: A substrate's name or config.
-        **options: Those of `evaluate`, but `background`, `names_by_role`, `baselines` and
-            `is_focal`.
+        **options: `evaluate`'s changes to the game but `is_focal`, and its options for playing it.
     """
     if options.get("is_focal") is not None:
         raise ValueError("schelling deals out every place itself. Leave out is_focal.")
-    arena = Arena(substrate, options)
-    good, bad = (arena.options.bots(side, focal=True) for side in (cooperators, defectors))
-    counts = {f"{count} cooperators": count for count in range(arena.players + 1)}
+    sides = without_arrays({"cooperators": cooperators, "defectors": defectors})
+    game = TwoSidedGame(substrate, sides, options)
+    good, bad = (game.options.bots(side, focal=True) for side in sides.values())
+    counts = {f"{count} cooperators": count for count in range(game.players + 1)}
     mixtures = {
-        name: (good, bad, [p < n for p in range(arena.players)]) for name, n in counts.items()
+        name: (good, bad, [p < n for p in range(game.players)]) for name, n in counts.items()
     }
     table = [
         {
@@ -117,8 +118,8 @@ def schelling(cooperators: Any, defectors: Any, substrate: Any, **options: Any) 
             **{f"{side}_return": r for side, r in zip(_SIDES, episode.pop("returns"), strict=True)},
             **episode,
         }
-        for name, episodes in arena.play(mixtures, shuffled=True).items()
+        for name, episodes in game.play(mixtures, shuffled=True).items()
         for episode in episodes
     ]
-    settings = arena.settings(cooperators=good, defectors=bad)
+    settings = game.settings(cooperators=good, defectors=bad)
     return Schelling(_checks.require("pandas", "evaluate").DataFrame(table), settings)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.evaluation.trained import CHOICES, TrainedGames, all_games
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import ScenarioSpec, checked_flags
@@ -14,55 +15,68 @@ from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.saving.state_format import plain
 
 _EDITS = ("ascii_map", "component_overrides", "prefab_overrides")
-ARGUMENTS = ("roles", "num_players", "is_focal", *_EDITS)
+ARGUMENTS = ("roles", "num_players", "is_focal", *_EDITS, *CHOICES)
 
 
 @dataclasses.dataclass(frozen=True)
 class EvaluatedGame:
-    """A cast and its world.
+    """A scenario's players and its world.
 
     Attributes:
         changes: The arguments that make it differ from stock, as plain values; None if it is stock.
     """
 
-    cast: ScenarioSpec
+    scenario: ScenarioSpec
     blueprint: Blueprint
     changes: Mapping[str, Any] | None
 
 
-def read_games(given: Any, shared: Mapping[str, Any]) -> dict[str, EvaluatedGame]:
-    """Returns the games by name. `shared` holds the `ARGUMENTS` that apply to all."""
+def listed(given: Any) -> list[Any]:
+    """Returns `evaluate`'s `scenarios` as a list, of one game or of several."""
     if isinstance(given, set | frozenset):
-        given = sorted(given)
+        return sorted(given)
     is_one = (
         isinstance(given, str)
         or _is_config(given)
         or (isinstance(given, Mapping) and "substrate" in given)
     )
+    return [given] if is_one or not isinstance(given, Iterable) else list(given)
+
+
+def read_games(
+    given: Iterable[Any], shared: Mapping[str, Any], trained: TrainedGames
+) -> dict[str, EvaluatedGame]:
+    """Returns the games by name. `shared` holds the `ARGUMENTS` that apply to all."""
     games: dict[str, EvaluatedGame] = {}
     built: dict[Any, Blueprint] = {}
-    for each in [given] if is_one or not isinstance(given, Iterable) else given:
-        own = (
-            dict(each)
-            if isinstance(each, Mapping) and not _is_config(each)
-            else {"substrate": each}
-        )
+    # Patterns may overlap, and a name that comes twice is one game.
+    for each in {g if isinstance(g, str) else i: g for i, g in enumerate(given)}.values():
+        is_dict = isinstance(each, Mapping) and not _is_config(each)
+        own = dict(each) if is_dict else {"substrate": each}
         if "substrate" not in own:
             raise ValueError(f'A game\'s dict needs a "substrate", but has only {list(own)}.')
         substrate = own.pop("substrate")
-        name = own.pop("name", substrate if isinstance(substrate, str) else "custom")
-        game = read_game(substrate, {**shared, **own}, built)
-        if not isinstance(name, str) or (
-            name in games and (game.changes, games[name].changes) != (None, None)
-        ):
-            raise ValueError(
-                f"Each game needs a name of its own, but one has {name!r}. Pass dicts such as "
-                '{"name": "small", "substrate": ...}.'
-            )
-        games[name] = game
+        label = own.pop("name", substrate if isinstance(substrate, str) else "custom")
+        if not isinstance(label, str) or not label:
+            raise ValueError(f"A game's name must be some text, got {label!r}.")
+        variants = all_games(substrate, trained, check_arguments({**shared, **own}))
+        for index, arguments in enumerate(variants):
+            name = f"{label}/variant_{index}" if variants[1:] else str(label)
+            game = read_game(substrate, arguments, built)
+            if games.setdefault(name, game) is not game:
+                raise ValueError(
+                    f"Each game needs a name of its own, but two have {name!r}. Pass dicts such "
+                    'as {"name": "small", "substrate": ...}.'
+                )
     if not games:
         raise ValueError("`scenarios` is empty. MeltingpotScenarioEnv.available_envs lists them.")
     return games
+
+
+def check_arguments(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    for name in given:
+        _checks.one_of("argument", name, ARGUMENTS)
+    return given
 
 
 def _is_config(given: Any) -> bool:
@@ -70,18 +84,16 @@ def _is_config(given: Any) -> bool:
 
 
 def read_game(
-    substrate: Any, arguments: Mapping[str, Any], built: dict[Any, Blueprint]
+    substrate: Any, given: Mapping[str, Any], built: dict[Any, Blueprint]
 ) -> EvaluatedGame:
     """`built` keeps the stock blueprints, which many scenarios share."""
-    given = {
-        _checks.one_of("argument", k, ARGUMENTS): v for k, v in arguments.items() if v is not None
-    }
     configs, is_stock = catalogue.scenario_configs(), isinstance(substrate, str) and not given
     if not _is_config(substrate):
-        known = [*configs, *substrates.substrates()]
-        substrate = configs.get(
-            _checks.one_of("scenario or substrate", substrate, known), substrate
+        name = _checks.one_of(
+            "scenario or substrate", substrate, [*configs, *substrates.substrates()]
         )
+        substrate = configs.get(name, str(name))
+    given = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
     scenario = ScenarioSpec.of(substrate) if hasattr(substrate, "bots_by_role") else None
     players = {name: given.get(name) for name in ("roles", "num_players")}
     if scenario:
@@ -100,5 +112,5 @@ def read_game(
     )
     if not any(flags):
         raise ValueError("is_focal needs at least one focal player.")
-    cast = scenario or ScenarioSpec(blueprint.name, blueprint.roles, flags, {})
-    return EvaluatedGame(cast, blueprint, None if is_stock else plain(given))
+    scenario = scenario or ScenarioSpec(blueprint.name, blueprint.roles, flags, {})
+    return EvaluatedGame(scenario, blueprint, None if is_stock else plain(given))

@@ -10,7 +10,8 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
-from torchrl_envs_ext.evaluation.mixtures import Arena
+from torchrl_envs_ext.evaluation.playing import without_arrays
+from torchrl_envs_ext.evaluation.two_sided import TwoSidedGame
 from torchrl_envs_ext.meltingpot.scenarios.population import by_name
 from torchrl_envs_ext.policies.population import PlayerPopulation
 
@@ -83,25 +84,25 @@ def cross_play(policies: Any, substrate: Any, *, partners: Any = None, **options
         policies: A list, or a dict by name. Each is what `evaluate` takes as a population.
         substrate: A substrate's name or config.
         partners: Like `policies`, and by default the same.
-        **options: Those of `evaluate`, but `background`, `names_by_role` and `baselines`.
+        **options: `evaluate`'s changes to the game, and its options for playing it.
             `is_focal` fixes which places the policy has.
     """
-    arena = Arena(substrate, options)
+    sides = {"policy": policies, "partner": policies if partners is None else partners}
+    sides = without_arrays(sides)
+    game = TwoSidedGame(substrate, sides, options)
     rows, columns = (
         {
-            name: arena.options.bots(_population(name, each), focal=True)
+            name: game.options.bots(_population(name, each), focal=True)
             for name, each in by_name(side).items()
         }
-        for side in (policies, policies if partners is None else partners)
+        for side in sides.values()
     )
     shuffled = options.get("is_focal") is None
-    first = (
-        [place % 2 == 0 for place in range(arena.players)] if shuffled else arena.game.cast.is_focal
-    )
+    first = [place % 2 == 0 for place in range(game.players)] if shuffled else game.is_focal
     if all(first):
         raise ValueError("is_focal leaves the partner no place. Make one of its flags False.")
     pairs = {repr(pair): pair for pair in itertools.product(rows, columns)}
-    played = arena.play(
+    played = game.play(
         {key: (rows[a], columns[b], first) for key, (a, b) in pairs.items()}, shuffled
     )
     table = [
@@ -121,7 +122,7 @@ def cross_play(policies: Any, substrate: Any, *, partners: Any = None, **options
         for side, named in (("policy", rows), ("partner", columns))
         for name, b in named.items()
     }
-    return CrossPlay(_checks.require("pandas", "evaluate").DataFrame(table), arena.settings(**bots))
+    return CrossPlay(_checks.require("pandas", "evaluate").DataFrame(table), game.settings(**bots))
 
 
 def _population(name: str, given: Any) -> Any:

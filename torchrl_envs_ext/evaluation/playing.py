@@ -1,23 +1,27 @@
-"""Plays the episodes of some lineups: what `evaluate`, `cross_play` and `schelling` share."""
+"""How episodes are played: what `evaluate`, `cross_play` and `schelling` share."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-import itertools
 import math
+import numbers
 import os
-from collections.abc import Collection, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm.auto import tqdm
 
 from torchrl_envs_ext import __version__, _checks
 from torchrl_envs_ext.core.base import check_float_dtype
 from torchrl_envs_ext.core.streams import seed_chain
-from torchrl_envs_ext.evaluation.episode_runner import EpisodeRunner, Lineup
-from torchrl_envs_ext.evaluation.schedule import play_all, split
+from torchrl_envs_ext.evaluation import schedule
+from torchrl_envs_ext.evaluation.episodes import PopulatedGame, Results
 from torchrl_envs_ext.meltingpot.bots.base import Bot
 from torchrl_envs_ext.meltingpot.engine import choose_engine
 from torchrl_envs_ext.meltingpot.scenarios.population import make_bots
@@ -25,10 +29,20 @@ from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.pool.cores import usable_cores
+from torchrl_envs_ext.video import write_video
 
-TIMEOUT = 300.0
-# Starting a process takes seconds, in which the quick bots play about this many episodes.
-_EPISODES_WORTH_A_WORKER = 100
+Row = dict[str, Any]
+"""One episode's results."""
+
+_TIMEOUT_SECONDS = 300.0
+_MOST_EPISODES = 10**6
+
+
+def without_arrays(given: Any) -> Any:
+    """Turns NumPy's arrays of names or policies into lists, in dicts too."""
+    if type(given) is dict:
+        return {name: without_arrays(value) for name, value in given.items()}
+    return given.tolist() if isinstance(given, np.ndarray) else given
 
 
 @dataclasses.dataclass
@@ -39,34 +53,42 @@ class PlayOptions:
     seed: int = 0
     deterministic: bool = False
     observations: str = "rgb"
+    downsample: int | None = None
     float_dtype: torch.dtype | None = None
     max_steps: int | None = None
     engine: str = "auto"
     num_workers: int | None = None
-    worker_timeout: float = TIMEOUT
+    worker_timeout: float | None = None
     progress: bool = True
 
     def __post_init__(self) -> None:
         for module in ("pandas", "scipy"):  # Now, and not after hours of play.
             _checks.require(module, "evaluate")
-        self.episodes = _checks.integer("episodes", self.episodes, minimum=1)
+        self.episodes = _checks.integer(
+            "episodes", self.episodes, minimum=1, maximum=_MOST_EPISODES
+        )
         self.seed = _checks.integer("seed", self.seed, minimum=0)
-        if self.max_steps is not None:
-            self.max_steps = _checks.integer("max_steps", self.max_steps, minimum=1)
-        if not (isinstance(timeout := self.worker_timeout, int | float) and timeout > 0):
-            raise ValueError(f"worker_timeout must be positive seconds, got {timeout!r}.")
+        for name, minimum in (("max_steps", 1), ("downsample", 1), ("num_workers", 0)):
+            if getattr(self, name) is not None:
+                setattr(self, name, _checks.integer(name, getattr(self, name), minimum=minimum))
+        if (timeout := self.worker_timeout) is not None:
+            if not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
+                raise ValueError(f"worker_timeout must be positive seconds, got {timeout!r}.")
+            if self.num_workers == 0:
+                warnings.warn("worker_timeout has no effect with num_workers=0.", stacklevel=4)
         check_float_dtype(self.float_dtype)
         self.deterministic = _checks.flag("deterministic", self.deterministic)
         self.progress = _checks.flag("progress", self.progress)
         _checks.one_of("observations", self.observations, ("rgb", "tiles"))
 
     def bots(self, policies: Any, *, focal: bool) -> dict[str, Bot]:
-        rules = (
-            {"only": PERMITTED_OBSERVATIONS, "deterministic": self.deterministic} if focal else {}
-        )
-        return make_bots(
-            policies, observations=self.observations, float_dtype=self.float_dtype, **rules
-        )
+        options = {"observations": self.observations, "float_dtype": self.float_dtype}
+        rules = {
+            "only": PERMITTED_OBSERVATIONS,
+            "deterministic": self.deterministic,
+            "downsample": self.downsample,
+        }
+        return make_bots(policies, **options, **(rules if focal else {}))
 
     def engines(self, blueprints: Iterable[Blueprint]) -> dict[Blueprint, str]:
         choices = {game: choose_engine(self.engine, game) for game in dict.fromkeys(blueprints)}
@@ -76,49 +98,88 @@ class PlayOptions:
 
     def settings(self, **populations: Mapping[str, Bot] | None) -> dict[str, Any]:
         """Returns what the results depend on."""
+        names = ("seed", "episodes", "max_steps", "deterministic", "observations", "downsample")
         return {
-            **{n: getattr(self, n) for n in ("seed", "episodes", "max_steps", "deterministic")},
+            **{name: getattr(self, name) for name in names},
+            "float_dtype": self.float_dtype and str(self.float_dtype),
             **{
                 side: bots and {name: bot.identity for name, bot in bots.items()}
                 for side, bots in populations.items()
             },
+            "runs_on": {side: runs_on(bots or {}) for side, bots in populations.items()},
             "torchrl_envs_ext": __version__,
             "dm-meltingpot": source.version(),
         }
 
-    def play(self, lineups: Mapping[str, Lineup]) -> list[dict[str, Any]]:
-        """Returns a row for each episode of each lineup. All lineups get the same seeds."""
-        seeds, workers = seed_chain(self.seed, self.episodes), self._workers(lineups.values())
-        # Large batches are quicker, but a few for each worker let them all finish together.
-        sharing = max(1, min(workers, math.ceil(4 * workers / len(lineups))))
-        jobs = [
-            job
-            for name, each in lineups.items()
-            for job in split(name, seeds, each.most_rows, sharing)
-        ]
-        threads = usable_cores() if self.num_workers is None and not workers else 1
-        referee = functools.partial(EpisodeRunner, lineups, self.max_steps, threads)
-        listed = list(itertools.product(lineups, enumerate(seeds)))
-        with tqdm(
-            total=len(listed), desc="Evaluating", unit="episode", disable=not self.progress
-        ) as bar:
-            results = play_all(referee, jobs, workers, self.worker_timeout, bar.update)
-        return [
-            {
-                "scenario": name,
-                "substrate": lineups[name].blueprint.name or name,
-                "episode": i,
-                "seed": s,
-            }
-            | result
-            for (name, (i, s)), result in zip(listed, results, strict=True)
-        ]
+    def play(
+        self,
+        games: Sequence[PopulatedGame],
+        earlier: Iterable[Row] = (),
+        keep: Callable[[list[Row]], None] | None = None,
+    ) -> list[Row]:
+        """Returns a row for each episode of each game. All games get the same seeds.
 
-    def _workers(self, lineups: Collection[Lineup]) -> int:
-        total = len(lineups) * self.episodes
+        Args:
+            games: What to play.
+            earlier: The rows that need not be played.
+            keep: Is given the new rows as they come.
+        """
+        by_name, seeds = {game.name: game for game in games}, self._seeds
+        episode_of = {seed: index for index, seed in enumerate(seeds)}
+        rows: dict[str, dict[int, Row]] = {name: {} for name in by_name}
+        for row in earlier:
+            rows[row["scenario"]][row["seed"]] = row
+        workers = self._workers(games)
+        # Large batches are quicker, but a few for each worker let them all finish together.
+        sharing = max(1, min(workers, math.ceil(4 * workers / len(games))))
+        jobs = [job for g in games for job in schedule.plan(g, seeds, rows[g.name].keys(), sharing)]
+
+        def on_results(job: schedule.Job, ended: Results) -> None:
+            game = {"scenario": job.name, "substrate": by_name[job.name].blueprint.name or job.name}
+            new = {
+                seed: {**game, "episode": episode_of[seed], "seed": seed, **result}
+                for place, result in ended.items()
+                if (seed := job.seeds[place]) not in rows[job.name]
+            }
+            if keep and new:
+                keep(list(new.values()))
+            rows[job.name] |= new
+            bar.update(len(new))
+
+        with tqdm(
+            desc="Evaluating",
+            total=len(games) * self.episodes,
+            initial=sum(map(len, rows.values())),
+            unit="episode",
+            disable=None if self.progress else True,  # None hides it from all but a terminal.
+        ) as bar:
+            if workers := min(workers, len(jobs)):
+                timeout = float(self.worker_timeout or _TIMEOUT_SECONDS)
+                schedule.play_in_workers(by_name, jobs, workers, timeout, on_results)
+            else:
+                threads = 1 if self.num_workers == 0 else usable_cores()
+                schedule.play_here(by_name, jobs, threads, on_results)
+        return [rows[name][seed] for name in by_name for seed in seeds]
+
+    def film(self, game: PopulatedGame, path: Path, options: Mapping[str, Any]) -> None:
+        """Writes a video of the first episode that `play` gives. `options` are `write_video`'s."""
+        first = schedule.plan(game, self._seeds, set(), 1)[0].seeds
+        with contextlib.closing(
+            game.pictures(first if game.depends_on_batch else first[:1])
+        ) as frames:
+            write_video(path, frames, **options)
+
+    @functools.cached_property
+    def _seeds(self) -> list[int]:
+        return seed_chain(self.seed, self.episodes)
+
+    def _workers(self, games: Collection[PopulatedGame]) -> int:
+        """Threads share the cores out, unless Python runs for each row or a hang must be ended."""
         if self.num_workers is not None:
-            return min(_checks.integer("num_workers", self.num_workers, minimum=0), total)
-        if self.worker_timeout == TIMEOUT and not any(each.needs_workers for each in lineups):
-            total //= _EPISODES_WORTH_A_WORKER
-        workers = min(usable_cores(), total) if os.name == "posix" else 0
-        return workers if workers > 1 else 0
+            return self.num_workers
+        slow = usable_cores() > 1 and any(game.needs_workers for game in games)
+        return usable_cores() if os.name == "posix" and (slow or self.worker_timeout) else 0
+
+
+def runs_on(bots: Mapping[str, Bot]) -> dict[str, str]:
+    return {name: bot.runs_on for name, bot in bots.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
@@ -10,21 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext._files import replacing
 from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
-from torchrl_envs_ext.evaluation.baselines import RETURN
+from torchrl_envs_ext.evaluation import stored
+from torchrl_envs_ext.evaluation.stored import BACKGROUND_RETURN, RETURN
+from torchrl_envs_ext.meltingpot.rewards.definitions import MEASURES
 from torchrl_envs_ext.saving.versions import check_version
 
 __all__ = ["Evaluation"]
 
 FORMAT = "torchrl_envs_ext.evaluation"
-VERSION = 1
-_BACKGROUND = "background_per_capita_return"
+VERSION = 2
 _SCORE = "normalized_score"
-_LISTS = [
-    f"{side}_player_{what}" for side in ("focal", "background") for what in ("names", "returns")
-]
-_COLUMNS = ["scenario", "substrate", "episode", "seed", "steps", RETURN, _BACKGROUND, *_LISTS]
+_OURS = "evaluated"
 
 
 class Evaluation:
@@ -32,7 +31,7 @@ class Evaluation:
 
     Attributes:
         episodes: One row for each episode.
-        settings: The seed, the populations and the versions that gave the results.
+        settings: The seed, the populations, how each bot ran, and the versions.
     """
 
     def __init__(
@@ -40,19 +39,24 @@ class Evaluation:
         rows: Sequence[Mapping[str, Any]],
         settings: Mapping[str, Any],
         ranges: Mapping[str, Sequence[float]] | None = None,
+        published: Mapping[str, Mapping[str, float]] | None = None,
     ) -> None:
         self._pandas = pandas = _checks.require("pandas", "evaluate")
-        self.episodes = table = pandas.DataFrame(rows)[_COLUMNS].astype({_BACKGROUND: float})
-        self.settings, self._ranges = dict(settings), ranges
+        table = pandas.DataFrame(rows)
+        self._measured = "focal_events" in table
+        measures = stored.MEASURE_COLUMNS if self._measured else []
+        table = table[stored.COLUMNS + measures + (stored.EVENT_COLUMNS if measures else [])]
+        self.episodes = table = table.astype(dict.fromkeys([BACKGROUND_RETURN, *measures], float))
+        self.settings, self._ranges, self._published = dict(settings), ranges, published
         if ranges is not None:
-            spans = [ranges.get(name, (math.nan, math.nan)) for name in table["scenario"]]
-            table[_SCORE] = [
-                (value - worst) / (best - worst)
-                for value, (worst, best) in zip(table[RETURN], spans, strict=True)
-            ]
+            table[_SCORE] = list(map(self._score, table["scenario"], table[RETURN]))
+
+    def _score(self, scenario: str, value: float) -> float:
+        worst, best = (self._ranges or {}).get(scenario, (math.nan, math.nan))
+        return (value - worst) / (best - worst)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (_records(self.episodes), self.settings, self._ranges)
+        return type(self), (_records(self.episodes), self.settings, self._ranges, self._published)
 
     def __repr__(self) -> str:
         return self.summary().to_string(float_format="{:.3f}".format)
@@ -65,7 +69,7 @@ class Evaluation:
                 "episodes": len(own),
                 **mean_and_interval(RETURN, own[RETURN], confidence),
             }
-            rows[name][_BACKGROUND] = own[_BACKGROUND].mean()
+            rows[name][BACKGROUND_RETURN] = own[BACKGROUND_RETURN].mean()
             if self._ranges is not None:
                 rows[name] |= mean_and_interval(_SCORE, own[_SCORE], confidence, "score")
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("scenario")
@@ -95,10 +99,62 @@ class Evaluation:
         }
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("substrate")
 
+    def comparison(self, by: str = "substrate") -> Any:
+        """Returns the "evaluated" population's normalised scores beside the published agents'.
+
+        `by` is "scenario", or "substrate" for the means of `scores`. An agent has a mean only
+        if it was published for every scenario in that mean.
+        """
+        _checks.one_of("by", by, ("substrate", "scenario"))
+        if self._published is None:
+            raise ValueError(
+                "These results hold no published returns. Evaluate again, with `baselines`."
+            )
+        played = self.episodes.dropna(subset=_SCORE).query("scenario != substrate")
+        ours = played.groupby(["substrate", "scenario"], sort=False)[_SCORE].mean()
+        agents = sorted({agent for _, name in ours.index for agent in self._published[name]})
+        table = ours.to_frame(_OURS)
+        for agent in agents:
+            returns = ((n, self._published[n].get(agent, math.nan)) for _, n in ours.index)
+            table[agent] = list(itertools.starmap(self._score, returns))
+        if by == "scenario":
+            return table.droplevel("substrate")
+        means = table.groupby("substrate").agg(lambda scores: scores.mean(skipna=False))
+        means.loc["all"] = means.mean(skipna=False)
+        return means
+
+    def measures(self, players: str = "focal") -> Any:
+        """Returns each scenario's mean social measures, of "focal", "background" or "all" players.
+
+        An episode in which a measure is NaN is left out of its mean.
+        """
+        _checks.one_of("players", players, stored.GROUPS)
+        columns = {f"{players}_{name}": name for name in MEASURES}
+        return self._measured_scenarios()[list(columns)].mean().rename(columns=columns)
+
+    def events(self) -> Any:
+        """Returns how often a player of each side has each event in an episode, on average."""
+        rows = []
+        for name, own in self._measured_scenarios():
+            players = {side: own[f"{side}_player_names"].map(len).sum() for side in stored.SIDES}
+            for event in own["focal_events"].iloc[0]:
+                rows.append([name, event])
+                for side, count in players.items():
+                    total = sum(counts[event] for counts in own[f"{side}_events"])
+                    rows[-1].append(total / count if count else math.nan)
+        columns = ["scenario", "event", *(f"{side}_per_capita" for side in stored.SIDES)]
+        return self._pandas.DataFrame(rows, columns=columns).set_index(columns[:2])
+
+    def _measured_scenarios(self) -> Any:
+        if not self._measured:
+            raise ValueError("These results were saved without measures or events. Evaluate again.")
+        return self.episodes.groupby("scenario", sort=False)
+
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Writes `episodes`. Its lists are written as JSON."""
-        lists = {column: self.episodes[column].map(json.dumps) for column in _LISTS}
-        write_csv(self.episodes.assign(**lists), path)
+        """Writes `episodes`. Its lists and its counts of events are written as JSON."""
+        nested = stored.LISTS + (stored.EVENT_COLUMNS if self._measured else [])
+        texts = {column: self.episodes[column].map(json.dumps) for column in nested}
+        write_csv(self.episodes.assign(**texts), path)
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         """Writes the settings, the summary and the episodes, for `from_json`."""
@@ -107,14 +163,18 @@ class Evaluation:
             "version": VERSION,
             "settings": self.settings,
             "baseline_ranges": self._ranges,
+            "published_returns": self._published,
+            "measured": self._measured,
             "summary": _records(self.summary().reset_index()),
             "episodes": _records(self.episodes),
         }
-        write_whole(path, f"{json.dumps(content, indent=1, allow_nan=False)}\n".encode())
+        with replacing(path) as partial, partial.open("w", newline="") as file:
+            json.dump(content, file, indent=1, allow_nan=False)
+            file.write("\n")
 
     @classmethod
     def from_json(cls, path: str | os.PathLike[str]) -> Evaluation:
-        """Reads what `to_json` wrote."""
+        """Reads what `to_json` wrote. It refuses a file with a missing or an impossible value."""
         damaged = f"{path} is damaged, or was not written by to_json"
         try:
             content = json.loads(Path(path).read_bytes())
@@ -123,10 +183,14 @@ class Evaluation:
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(f"{damaged}: {error}") from error
         check_version(path, content.get("version"), VERSION)
+        if content["version"] == 1:
+            content |= {"published_returns": None, "measured": False}
         try:
-            return cls(content["episodes"], content["settings"], content["baseline_ranges"])
-        except (ValueError, LookupError, TypeError) as error:
-            raise ValueError(f"{damaged}: {error}") from error
+            stored.check_results(content)
+        except ValueError as error:
+            raise ValueError(f"{damaged}: {error}.") from error
+        names = ("episodes", "settings", "baseline_ranges", "published_returns")
+        return cls(*(content[name] for name in names))
 
     def plot(self, path: str | os.PathLike[str] | None = None, confidence: float = 0.95) -> Any:
         """Returns a Matplotlib figure of the episodes, means and intervals; saves it to `path`."""

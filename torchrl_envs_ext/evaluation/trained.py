@@ -21,7 +21,7 @@ CHOICES = ("stock", "variant")
 
 def trained_games(policies: Any) -> dict[str, TrainedGame]:
     """Returns the games of a population's members that know theirs."""
-    games = {}
+    games: dict[str, TrainedGame] = {}
     for name, policy in by_name(policies).items():
         if isinstance(policy, Mapping | list | tuple):
             games |= {f"{name}/{n}": game for n, game in trained_games(policy).items()}
@@ -44,7 +44,8 @@ def all_games(
         for name, game in trained.items()
         if game.substrate == substrate
     }
-    first, games = next(iter(wishes.items()), ("", [{}]))
+    first = next(iter(wishes), "")
+    games = wishes.get(first, [{}])
     for name, others in wishes.items():
         if _distinct(others) != _distinct(games):
             keys = sorted({key for own in (*games, *others) for key in own})

@@ -1,4 +1,4 @@
-"""Games in which two sides share the places: the ground of `cross_play` and `schelling`."""
+"""Games in which two sides share the places, for `cross_play` and `schelling`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.evaluation import games
-from torchrl_envs_ext.evaluation.episode_runner import Lineup
+from torchrl_envs_ext.evaluation.episodes import PopulatedGame
 from torchrl_envs_ext.evaluation.playing import PlayOptions
+from torchrl_envs_ext.evaluation.trained import one_game, trained_games
 from torchrl_envs_ext.meltingpot.bots.base import Bot
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, made_for
 
@@ -44,20 +45,26 @@ class Mixture(Population):
         return [self._choices[each] for each in enumerate(flags)]
 
 
-class Arena:
-    """One game, and how it is played. `options` are those of `evaluate`."""
+class TwoSidedGame:
+    """One game, and how it is played.
 
-    def __init__(self, substrate: Any, options: Mapping[str, Any]) -> None:
+    Args:
+        substrate: A substrate's name or config.
+        policies: Both sides', whose training may have changed the substrate.
+        options: Those of `evaluate`.
+    """
+
+    def __init__(self, substrate: Any, policies: Any, options: Mapping[str, Any]) -> None:
         playing = [field.name for field in dataclasses.fields(PlayOptions)]
         for name in options:
             _checks.one_of("argument", name, {*playing, *games.ARGUMENTS})
         self.options = PlayOptions(**{k: v for k, v in options.items() if k in playing})
-        self.game = games.read_game(
-            substrate, {k: v for k, v in options.items() if k not in playing}, {}
-        )
-        if self.game.cast.bots_by_role:
-            raise ValueError(f"That is a scenario. Name its substrate, {self.game.cast.substrate}.")
-        self.players = len(self.game.blueprint.roles)
+        given = {k: v for k, v in options.items() if k not in playing}
+        game = games.read_game(substrate, one_game(substrate, trained_games(policies), given), {})
+        if game.scenario.bots_by_role:
+            raise ValueError(f"That is a scenario. Name its substrate, {game.scenario.substrate}.")
+        self._blueprint, self._changes = game.blueprint, game.changes or {}
+        self.is_focal, self.players = game.scenario.is_focal, len(game.blueprint.roles)
         if self.players < 2:
             raise ValueError("Two sides need at least two players. Pass more `roles`.")
 
@@ -65,14 +72,20 @@ class Arena:
         self, mixtures: Mapping[str, tuple[Side, Side, Sequence[bool]]], shuffled: bool
     ) -> dict[str, list[dict[str, Any]]]:
         """Returns each mixture's episodes, with each side's mean return under "returns"."""
-        blueprint = self.game.blueprint
-        engine = self.options.engines([blueprint])[blueprint]
-        lineups = {
-            name: Lineup(blueprint, [Mixture(blueprint.roles, sides, first, shuffled)], engine)
+        blueprint = self._blueprint
+        engine, max_steps = self.options.engines([blueprint])[blueprint], self.options.max_steps
+        populated = [
+            PopulatedGame(
+                name,
+                blueprint,
+                [Mixture(blueprint.roles, sides, first, shuffled)],
+                engine,
+                max_steps,
+            )
             for name, (*sides, first) in mixtures.items()
-        }
+        ]
         episodes: dict[str, list[dict[str, Any]]] = {name: [] for name in mixtures}
-        for row in self.options.play(lineups):
+        for row in self.options.play(populated):
             returns = np.array(row["focal_player_returns"])
             first = np.array([name.startswith("0/") for name in row["focal_player_names"]])
             means = [returns[own].mean() if own.any() else np.nan for own in (first, ~first)]
@@ -81,5 +94,5 @@ class Arena:
         return episodes
 
     def settings(self, **sides: Side) -> dict[str, Any]:
-        game = {"substrate": self.game.blueprint.name, **(self.game.changes or {})}
+        game = {"substrate": self._blueprint.name, **self._changes}
         return {**game, **self.options.settings(**sides)}

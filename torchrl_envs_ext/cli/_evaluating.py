@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from torchrl_envs_ext.meltingpot.scenarios import catalogue
 
 PLAYERS = "a checkpoint, `random`, or a scripted player such as scripted:greedy"
 _WRITERS = {"csv": "to_csv", "json": "to_json", "plot": "plot"}
+# `train` takes these after -o, since they are the env's.
+_ENV_ARGUMENTS = ("max_steps", "downsample")
 
 
 def add_arguments(parser: argparse.ArgumentParser, each: str) -> None:
@@ -25,24 +28,45 @@ def add_arguments(parser: argparse.ArgumentParser, each: str) -> None:
     add("--episodes", type=at_least(1), default=100, help=f"for each {each} (default: 100)")
     add("--seed", type=at_least(0), default=0, help="(default: 0)")
     _arguments.add_game_arguments(parser)
+    add("--stock", action="store_true", help="leave out the checkpoints' own map and overrides")
+    add("--downsample", type=at_least(1), metavar="N", help="shrink pixels; the contest's is 8")
     add("--deterministic", action="store_true", help="take the most likely action")
     add("--max-steps", type=at_least(1), metavar="N", help="cut episodes short, for a trial")
     _arguments.add_engine_argument(parser)
-    add("--num-workers", type=at_least(0), metavar="N", help="(default: the usable cores)")
+    add("--num-workers", type=at_least(0), metavar="N", help="processes; 0 for one thread")
     add("--csv", type=Path, metavar="FILE", help="write one row for each episode")
     add("--plot", type=Path, metavar="FILE", help="draw the results: .png, .svg or .pdf")
 
 
-def game_options(args: argparse.Namespace) -> dict[str, Any]:
+def options(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the changes to the game, and the options for playing it."""
+    from torchrl_envs_ext.evaluation.games import ARGUMENTS  # It imports torch.
+
+    names = ("episodes", "seed", "deterministic", "num_workers", *_ENV_ARGUMENTS)
+    playing = {name: getattr(args, name) for name in names} | {"engine": args.engine or "auto"}
+    game = _arguments.game_options(args) | ({"stock": True} if args.stock else {})
+    for name in game.keys() & _ENV_ARGUMENTS:
+        if playing[name] not in (None, game[name]):
+            raise ValueError(f"{name} is given twice. Leave one out.")
+        playing[name] = game.pop(name)
+    for name in game:
+        if name in playing:
+            flag = f"--{name.replace('_', '-')}"
+            raise ValueError(f"Unknown -o argument {name!r}: -o changes the game. Use {flag}.")
+        _checks.one_of("-o argument", name, (*ARGUMENTS, *_ENV_ARGUMENTS))
+    return game, playing
+
+
+def say_inherited(substrate: str, played: Iterable[str], given: Mapping[str, Any]) -> None:
+    """Tells of the changes to a game that came from the checkpoints, and not from the user."""
     from torchrl_envs_ext.evaluation.games import ARGUMENTS
 
-    options = _arguments.game_options(args)
-    return {_checks.one_of("-o argument", key, ARGUMENTS): value for key, value in options.items()}
-
-
-def play_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("episodes", "seed", "deterministic", "max_steps", "num_workers")
-    return {name: getattr(args, name) for name in names} | {"engine": args.engine or "auto"}
+    if names := [name for name in played if name in ARGUMENTS and name not in given]:
+        print(
+            f"{substrate} was played as in training, with its {' and '.join(names)}. --stock "
+            "plays it without.",
+            file=sys.stderr,
+        )
 
 
 def _is_file(name: str) -> bool:
@@ -53,14 +77,16 @@ def population(given: Sequence[str]) -> dict[str, Any]:
     return {name: torchrl_envs_ext.load_policy(name) if _is_file(name) else name for name in given}
 
 
-def check_outputs(args: argparse.Namespace, players: Sequence[str]) -> None:
-    """Fails before the episodes are played, and not after."""
+def check_outputs(
+    args: argparse.Namespace, players: Sequence[str], others: Iterable[Path | None] = ()
+) -> None:
+    """Fails before the episodes are played, and not after. `others` are written too."""
     if args.plot:
         _checks.one_of("--plot file type", args.plot.suffix.lower(), (".png", ".svg", ".pdf"))
         _checks.require("matplotlib", "evaluate")
     inputs = (*filter(_is_file, players), args.map, vars(args).get("baselines"))
     taken = {Path(name).resolve() for name in filter(None, inputs)}
-    for path in filter(None, map(vars(args).get, _WRITERS)):
+    for path in filter(None, (*map(vars(args).get, _WRITERS), *others)):
         if path.resolve() in taken and not path.is_char_device() and not path.is_fifo():
             raise ValueError(f"{path} is named twice, and would be overwritten. Choose another.")
         taken.add(path.resolve())
@@ -78,7 +104,7 @@ def writing(args: argparse.Namespace, result: Any) -> Iterator[None]:
             if path := vars(args).get(flag):
                 getattr(result, method)(path)
         except Exception as error:
-            failures.append(f"Could not write {path}: {error}.")
+            failures.append(f"Could not write {path}: {getattr(error, 'strerror', None) or error}.")
     yield
     if failures:
         raise OSError(" ".join(failures))
