@@ -8,6 +8,7 @@ PYTEST_ARGS ?=
 LEAN := .venv
 FULL := .venv-test
 OLDEST := $(FULL)/oldest
+LOGGERS := $(FULL)/loggers
 PINS := requirements/constraints.txt
 PIP_INSTALL := -m pip install --disable-pip-version-check
 IN_FULL := PATH="$(CURDIR)/$(FULL)/bin:$$PATH"
@@ -15,10 +16,10 @@ PYTEST := $(IN_FULL) $(FULL)/bin/python -m pytest $(PYTEST_ARGS)
 PARALLEL := -n $(WORKERS) --dist loadfile
 ENGINE_FILES := $(shell find engine -name "*.h" -o -name "*.cc")
 ON_OLDEST := PYTHONPATH="$(CURDIR)/$(OLDEST)"
-# Every extra but BenchMARL, which needs the oldest torchrl and so lives in that overlay.
+# Every extra but those in overlays: BenchMARL, which needs the oldest torchrl, and the loggers.
 EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
   extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
-  print(",".join(name for name in extras if name != "benchmarl"))')
+  print(",".join(name for name in extras if name not in ("benchmarl", "mlflow", "tensorboard", "wandb")))')
 
 .PHONY: help demo install-test test test-all test-sanitize coverage test-cuda check-cuda lint pins clean
 
@@ -35,11 +36,12 @@ test: install-test ## run the tests, those on a second device, and some on the o
 	$(PYTEST) $(PARALLEL) --second-device
 	$(ON_OLDEST) $(PYTEST) $(PARALLEL) -m "oldest and not sweep"
 
-test-all: install-test ## the same, with the long sweeps
+test-all: install-test $(LOGGERS)/.installed ## the same, with the long sweeps and the loggers
 	$(PYTEST) $(PARALLEL) -m ""
 	$(PYTEST) $(PARALLEL) -m "" --second-device
 	$(ON_OLDEST) $(PYTEST) -m oldest
 	$(ON_OLDEST) $(PYTEST) -m oldest --second-device
+	PYTHONPATH="$(CURDIR)/$(LOGGERS)" $(PYTEST) -m loggers test/training
 
 test-sanitize: $(FULL)/.built ## play and fuzz the engine under the address, undefined-behaviour and thread sanitizers
 	$(PYTEST) -n $(WORKERS) -m sanitize test/engine
@@ -95,7 +97,7 @@ $(FULL)/.installed: pyproject.toml setup.py $(PINS) requirements/test.txt
 	$(FULL)/bin/python $(PIP_INSTALL) -c $(PINS) -r requirements/test.txt -e ".[$(EXTRAS)]"
 	touch $@
 
-$(OLDEST)/.installed: requirements/oldest.txt | $(FULL)/.installed
-	rm -rf $(OLDEST)
-	$(FULL)/bin/python $(PIP_INSTALL) --no-deps --target $(OLDEST) -r requirements/oldest.txt
+$(OLDEST)/.installed $(LOGGERS)/.installed: $(FULL)/%/.installed: requirements/%.txt | $(FULL)/.installed
+	rm -rf $(@D)
+	$(FULL)/bin/python $(PIP_INSTALL) --no-deps --target $(@D) -r $<
 	touch $@

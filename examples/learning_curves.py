@@ -4,6 +4,7 @@ python examples/learning_curves.py runs/seed0 runs/seed1 --baseline random.json 
 """
 
 import argparse
+import contextlib
 from pathlib import Path
 
 import pandas
@@ -14,30 +15,46 @@ from torchrl_envs_ext import Evaluation
 SMOOTHING = 10
 
 
+@contextlib.contextmanager
+def replacing(path):
+    """Yields a path to write in its place, so that a full disk does not cost the earlier file."""
+    partial = path.with_name(f".partial-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
 def write_curve(run, rows):
-    partial = run / "curve.partial"  # A failed write must not cost the earlier curve.
-    pandas.DataFrame(rows).to_csv(partial, index=False)
-    partial.replace(run / "curve.csv")
+    with replacing(run / "curve.csv") as partial:
+        pandas.DataFrame(rows).to_csv(partial, index=False)
 
 
 def plot_curves(runs, path, baseline=None):
     """Draws each run's curve.csv, and a level line for each scenario of an `Evaluation`."""
     figure = Figure((7, 4), layout="constrained")
-    axes = figure.subplots()
+    axes, names = figure.subplots(), {}
     for run in runs:
         curve = pandas.read_csv(run / "curve.csv", index_col="frames")["reward_per_1000"]
-        (line,) = axes.plot(curve.rolling(SMOOTHING, min_periods=1).mean(), label=run.name)
+        (line,) = axes.plot(curve.rolling(SMOOTHING, min_periods=1).mean())
+        names[line] = run.name
         axes.plot(curve, ".", color=line.get_color(), alpha=0.25, markersize=4)
     if baseline is not None:
         players = ", ".join(baseline.settings["focal"])
         for name, played in baseline.episodes.groupby("scenario"):
             rate = 1000 * played["focal_per_capita_return"].sum() / played["steps"].sum()
-            axes.axhline(rate, color="0.3", linestyle="--", label=f"{players} on {name}")
+            names[axes.axhline(rate, color="0.3", linestyle="--")] = f"{players} on {name}"
     axes.set_xlabel(f"Frames (dots: batches; lines: the mean of the last {SMOOTHING})")
     axes.set_ylabel("A player's reward in 1,000 steps")
-    axes.legend()
+    # Set afterwards: Matplotlib drops a label that starts with _, and takes $ for mathematics.
+    legend = axes.legend(list(names), ["name"] * len(names))
+    for text, name in zip(legend.get_texts(), names.values(), strict=True):
+        text.set(text=name, parse_math=False)
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=120, format=path.suffix[1:] or "png")
     return figure
 
 

@@ -9,9 +9,12 @@ All players share one policy. IPPO's critic sees one player's view, and MAPPO's 
 
 import argparse
 import math
+import shlex
+import sys
 import time
 from pathlib import Path
 
+import filelock
 import torch
 from learning_curves import plot_curves, write_curve
 from tensordict.nn import TensorDictModule
@@ -241,9 +244,7 @@ def film(env, policy, steps):
             return
 
 
-def main(argv=None):
-    args, state = parse_arguments(argv)
-    args.out.mkdir(parents=True, exist_ok=True)
+def run(args, state):
     torch.set_num_threads(args.threads)
     torch.manual_seed(args.seed)
 
@@ -260,7 +261,19 @@ def main(argv=None):
             write_video(args.out / "video.gif", film(env, policy, args.video_steps), scale=2)
         finally:
             env.close()
-    print(f"Next: torchrl-envs evaluate {args.out / 'checkpoint.pt'}")
+    checkpoint = args.out.absolute() / "checkpoint.pt"
+    print(f"Next: torchrl-envs evaluate {shlex.quote(str(checkpoint))}")
+
+
+def main(argv=None):
+    out = parse_arguments(argv)[0].out
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(out / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        sys.exit(f"Another run is training in {out}. Stop it first, or pass another --out.")
+    with lock:
+        run(*parse_arguments(argv))  # Again, since another run may have saved meanwhile.
 
 
 if __name__ == "__main__":

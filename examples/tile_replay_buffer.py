@@ -32,7 +32,7 @@ def main():
     )
 
     collector = Collector(env, frames_per_batch=50 * args.envs, total_frames=args.steps)
-    for steps in tqdm(collector, total=len(collector), unit="batch"):
+    for steps in tqdm(collector, total=len(collector), unit="batch", disable=None):
         buffer.extend(steps.reshape(-1))
     collector.shutdown()
 

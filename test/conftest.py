@@ -60,6 +60,15 @@ def device(request):
 
 
 @pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing a run's curves takes longer than a small run."""
+    from training_runs import example
+
+    monkeypatch.setattr("torchrl_envs_ext.training.tables.RunTables.plot", lambda *_: None)
+    monkeypatch.setattr(example("ppo"), "plot_curves", lambda *_: None)
+
+
+@pytest.fixture
 def closing():
     """Returns a function that hands back its env, and closes it after the test."""
     with contextlib.ExitStack() as stack:

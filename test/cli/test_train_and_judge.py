@@ -1,3 +1,4 @@
+import shlex
 import shutil
 import signal
 
@@ -5,8 +6,9 @@ import pandas
 import pytest
 from paths import FIXTURES
 
+import torchrl_envs_ext
 from torchrl_envs_ext import load_policy
-from torchrl_envs_ext.training import run as training
+from torchrl_envs_ext.training.tables import RunTables
 
 HARVEST = "commons_harvest__open"
 TWO_ROLES = "bach_or_stravinsky_in_the_matrix__repeated"
@@ -16,7 +18,7 @@ SHORT = ["--episodes", "2", "--max-steps", "12", "--num-workers", "0"]
 
 
 @pytest.fixture
-def game(tmp_path, monkeypatch):
+def game(tmp_path, monkeypatch, no_plots):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "map.txt").write_bytes(CELLS.encode("utf-8-sig"))
     return ["--map", "map.txt", "-o", "num_players=2"]
@@ -49,10 +51,29 @@ def test_train_resume_and_evaluate(run, game, tmp_path):
     assert HARVEST in run("evaluate", "my run/checkpoint.pt", *game, *SHORT)[0]
 
 
-def test_ctrl_c_says_how_to_go_on(run, game, monkeypatch):
-    monkeypatch.setattr(training.Records, "add", lambda *_: signal.raise_signal(signal.SIGINT))
-    _, err = run("train", HARVEST, "--out", "run", *game, *SMALL, status=130)
-    assert "saved, at 24 frames. To go on: torchrl-envs train --out run --resume" in err
+@pytest.mark.parametrize("folder", ["-it's $HOME", "scripted:run"])
+def test_the_printed_commands_do_what_they_say(run, game, monkeypatch, folder):
+    calls, train, add = [], torchrl_envs_ext.train, RunTables.add
+    monkeypatch.setattr(
+        torchrl_envs_ext,
+        "train",
+        lambda *a, **options: calls.append(options) or train(*a, **options),
+    )
+    monkeypatch.setattr(
+        RunTables, "add", lambda *given: add(*given) or signal.raise_signal(signal.SIGINT)
+    )
+    flags = "--frames 48 --threads 2 --save-every 5 --engine native --logger csv -o num_workers=0"
+    apples = ["-o", "component_overrides={'Edible': {'rewardForEating': 1000}}"]
+    _, err = run(
+        "train", HARVEST, f"--out={folder}", *flags.split(), *apples, *game, *SMALL, status=130
+    )
+    monkeypatch.setattr(RunTables, "add", add)
+    out, _ = run(*shlex.split(err.partition("saved, at 24 frames. To go on: torchrl-envs")[2]))
+    for name in "threads", "save_every", "engine", "num_workers", "video_steps":
+        assert calls[1][name] == calls[0][name]
+    logged = pandas.read_csv(f"{folder}/logs/{folder}/scalars/entropy.csv", header=None)
+    assert logged[0].tolist() == [24, 48]
+    run(*shlex.split(out.partition("Next: torchrl-envs")[2]), *SHORT, "--csv", "out.csv")
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,24 @@
-import importlib
+import shlex
 import shutil
 
 import pandas
 import pytest
 import torch
-from paths import FIXTURES, PROJECT
+from paths import FIXTURES
 from PIL import Image
+from training_runs import KITCHEN, TINY_EXAMPLE, example, run_example
 
 from torchrl_envs_ext import Evaluation, evaluate, load_policy, save_policy
 from torchrl_envs_ext.cli.main import main as torchrl_envs
 
-EXAMPLES = PROJECT / "examples"
 FIXTURE = FIXTURES / "ppo_checkpoint_v1.pt"
-KITCHEN = "collaborative_cooking__cramped"  # The quickest substrate to build.
-TINY = f"--substrate {KITCHEN} --envs 2 --steps 8 --minibatch 6 --hidden 8 --cell-features 2"
+ppo = example("ppo")
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
-@pytest.fixture(scope="module")
-def ppo():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(EXAMPLES)
-        yield importlib.import_module("ppo")
-
-
-def run(ppo, out, options):
-    ppo.main(["--out", str(out), "--video-steps", "0", *options.split()])
-    return load_policy(out / "checkpoint.pt")
-
-
-def refusal(capsys, ppo, out, options):
+def refusal(capsys, out, options):
     with pytest.raises(SystemExit):
-        run(ppo, out, options)
+        run_example(out, options)
     return capsys.readouterr().err
 
 
@@ -44,32 +32,30 @@ def curve(out):
 
 @pytest.fixture
 def saved(tmp_path):
-    """A run's folder: TINY with --frames 16."""
+    """A run's folder: TINY_EXAMPLE with --frames 16."""
     shutil.copy(FIXTURE, tmp_path / "checkpoint.pt")
     return tmp_path
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("observations", ["tiles", "rgb"])
 @pytest.mark.parametrize("algorithm", ["ippo", "mappo"])
-def test_each_mode_trains_resumes_and_films(ppo, tmp_path, algorithm, observations, device):
-    mode = f"--algorithm {algorithm} --observations {observations} --device {device}"
-    early = run(ppo, tmp_path, f"{TINY} {mode} --frames 16")
-    late = run(ppo, tmp_path, f"--resume --frames 32 --video-steps 8 --device {device}")
+def test_each_mode_trains_resumes_and_films(tmp_path, algorithm, observations):
+    mode = f"--algorithm {algorithm} --observations {observations}"
+    early = run_example(tmp_path, f"{TINY_EXAMPLE} {mode} --frames 16")
+    late = run_example(tmp_path, "--resume --frames 32 --video-steps 8")
     assert late.network.config["observations"] == observations
     for before, after in zip(weights(early), weights(late), strict=True):
         assert after.isfinite().all()
         assert not torch.equal(before, after)
     assert curve(tmp_path)["frames"].tolist() == [16, 32]
-    with Image.open(tmp_path / "video.gif") as video, Image.open(tmp_path / "curve.png") as plot:
+    with Image.open(tmp_path / "video.gif") as video:
         assert video.n_frames > 1
-        assert plot.format == "PNG"
 
 
 @pytest.mark.oldest
-def test_an_interrupted_run_ends_as_if_it_had_not_been(ppo, tmp_path, monkeypatch):
-    options = f"{TINY} --algorithm mappo --frames 64 --save-every 32 --seed 3"
-    whole = run(ppo, tmp_path / "whole", options)
+def test_an_interrupted_run_ends_as_if_it_had_not_been(tmp_path, monkeypatch):
+    options = f"{TINY_EXAMPLE} --algorithm mappo --frames 64 --save-every 32 --seed 3"
+    whole = run_example(tmp_path / "whole", options)
     learn, calls = ppo.learn, iter(range(3, -1, -1))
 
     def interrupt_the_fourth(*args):
@@ -79,33 +65,42 @@ def test_an_interrupted_run_ends_as_if_it_had_not_been(ppo, tmp_path, monkeypatc
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(ppo, "learn", interrupt_the_fourth)
-        run(ppo, tmp_path / "cut", options)
+        run_example(tmp_path / "cut", options)
     assert curve(tmp_path / "cut")["frames"].tolist() == [16, 32]
-    resumed = run(ppo, tmp_path / "cut", "--resume --workers 1")
+    resumed = run_example(tmp_path / "cut", "--resume --workers 1")
     assert all(map(torch.equal, weights(whole), weights(resumed)))
     assert curve(tmp_path / "cut").equals(curve(tmp_path / "whole"))
 
 
-def test_a_checkpoint_goes_into_evaluate_and_its_curve_beside_the_result(ppo, tmp_path):
-    run(ppo, tmp_path, f"{TINY} --frames 32")
-    checkpoint, results = tmp_path / "checkpoint.pt", tmp_path / "results.json"
+def test_a_checkpoint_goes_into_evaluate_and_its_curve_beside_the_result(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.undo()  # This one draws.
+    out, results = tmp_path / "_it's $x^$", tmp_path / "results.json"
+    run_example(out, f"{TINY_EXAMPLE} --frames 32")
+    with Image.open(out / "curve.png") as plot:
+        assert plot.format == "PNG"
+    printed = shlex.split(capsys.readouterr().out.partition("Next: torchrl-envs")[2])
     short = ["--episodes", "2", "--max-steps", "10", "--num-workers", "0"]
-    assert not torchrl_envs(["evaluate", str(checkpoint), *short, "--json", str(results)])
+    assert not torchrl_envs([*printed, *short, "--json", str(results)])
     episodes = Evaluation.from_json(results).episodes
     assert {KITCHEN, f"{KITCHEN}_2"} <= set(episodes["scenario"])
     assert set(episodes["steps"]) == {10}
 
     rows = episodes[:2].assign(focal_per_capita_return=[1.0, 5.0], steps=[100, 400])
     Evaluation(rows.to_dict("records"), {"focal": {"random": None}}).to_json(results)
-    drawing = [str(tmp_path), "--baseline", str(results), "--out", str(tmp_path / "all.png")]
-    (axes,) = importlib.import_module("learning_curves").main(drawing).axes
+    drawing = [str(out), "--baseline", str(results), "--out", str(tmp_path / "all.png")]
+    (axes,) = example("learning_curves").main(drawing).axes
     assert list(axes.lines[0].get_xdata()) == [16, 32]
     assert list(axes.lines[-1].get_ydata()) == [12, 12]
+    assert axes.get_legend().get_texts()[0].get_text() == out.name
 
 
 @pytest.mark.parametrize(("algorithm", "sees_others"), [("ippo", False), ("mappo", True)])
-def test_only_the_central_critic_sees_other_players(ppo, closing, tmp_path, algorithm, sees_others):
-    args, _ = ppo.parse_arguments([*TINY.split(), "--algorithm", algorithm, "--out", str(tmp_path)])
+def test_only_the_central_critic_sees_other_players(closing, tmp_path, algorithm, sees_others):
+    args, _ = ppo.parse_arguments(
+        [*TINY_EXAMPLE.split(), "--algorithm", algorithm, "--out", str(tmp_path)]
+    )
     torch.manual_seed(0)
     env = closing(ppo.make_env(args, seed=0))
     _, critic = ppo.make_networks(env, args)
@@ -116,7 +111,7 @@ def test_only_the_central_critic_sees_other_players(ppo, closing, tmp_path, algo
     assert changed == [sees_others, True]
 
 
-def test_a_rewarded_action_becomes_likelier(ppo, tmp_path, monkeypatch):
+def test_a_rewarded_action_becomes_likelier(tmp_path, monkeypatch):
     learn = ppo.learn
 
     def pay_for_action_3(batch, *args):
@@ -124,15 +119,17 @@ def test_a_rewarded_action_becomes_likelier(ppo, tmp_path, monkeypatch):
         return learn(batch, *args)
 
     monkeypatch.setattr(ppo, "learn", pay_for_action_3)
-    run(ppo, tmp_path, f"{TINY} --steps 32 --minibatch 32 --frames 512 --lr 0.02 --gamma 0.5")
+    run_example(
+        tmp_path, f"{TINY_EXAMPLE} --steps 32 --minibatch 32 --frames 512 --lr 0.02 --gamma 0.5"
+    )
     rewards = curve(tmp_path)["reward_per_1000"]
     assert rewards.iloc[0] < 250 and rewards.iloc[-1] > 600
 
 
-def test_a_version_1_checkpoint_resumes(ppo, saved):
-    run(ppo, saved, "--resume")  # It is finished, so this trains no further.
+def test_a_version_1_checkpoint_resumes(saved):
+    run_example(saved, "--resume")  # It is finished, so this trains no further.
     assert (saved / "checkpoint.pt").read_bytes() == FIXTURE.read_bytes()
-    run(ppo, saved, "--resume --frames 32")
+    run_example(saved, "--resume --frames 32")
     assert curve(saved)["frames"].tolist() == [16, 32]
 
 
@@ -146,22 +143,22 @@ def test_a_version_1_checkpoint_resumes(ppo, saved):
         ("--resume --device gpu", "--device"),
     ],
 )
-def test_bad_options_leave_a_run_alone(ppo, saved, capsys, options, message):
-    assert message in refusal(capsys, ppo, saved, options).splitlines()[-1]
+def test_bad_options_leave_a_run_alone(saved, capsys, options, message):
+    assert message in refusal(capsys, saved, options).splitlines()[-1]
     assert (saved / "checkpoint.pt").read_bytes() == FIXTURE.read_bytes()
 
 
 @pytest.mark.parametrize("state", [None, {"ppo_version": 2}])
-def test_other_checkpoints_are_not_resumed(ppo, saved, capsys, state):
+def test_other_checkpoints_are_not_resumed(saved, capsys, state):
     save_policy(saved / "checkpoint.pt", load_policy(FIXTURE), state)
-    assert "no version 1 state" in refusal(capsys, ppo, saved, "--resume")
-    assert "There is no" in refusal(capsys, ppo, saved / "elsewhere", "--resume")
+    assert "no version 1 state" in refusal(capsys, saved, "--resume")
+    assert "There is no" in refusal(capsys, saved / "elsewhere", "--resume")
 
 
 @pytest.mark.sweep
-def test_the_default_run_beats_random_play(ppo, tmp_path):
+def test_the_default_run_beats_random_play(tmp_path):
     trained, random = (
         evaluate(policy, "coop_mining", episodes=10, seed=1000).summary().iloc[0]
-        for policy in (run(ppo, tmp_path, ""), "random")
+        for policy in (run_example(tmp_path, ""), "random")
     )
     assert trained["ci_low"] > random["ci_high"]

@@ -10,7 +10,14 @@ from tensordict.nn import TensorDictModule
 from torchrl.envs import StepCounter, TransformedEnv
 from torchrl.objectives import ClipPPOLoss
 
-from torchrl_envs_ext import MeltingpotEnv, PlayerNetwork, PlayerPolicy, load_policy, save_policy
+from torchrl_envs_ext import (
+    MeltingpotEnv,
+    PlayerNetwork,
+    PlayerPolicy,
+    PlayerPopulation,
+    load_policy,
+    save_policy,
+)
 
 FIXTURE = FIXTURES / "policy_v1.pt"
 LOGITS = ("agents", "logits")
@@ -138,3 +145,19 @@ def test_state_that_would_not_load_is_refused_and_the_old_file_kept(tmp_path, st
     with pytest.raises(TypeError, match="PlayerPolicy"):
         save_policy(tmp_path / "a.pt", policy.network)
     assert [load_policy(path).training_state for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_numpys_numbers_and_text_are_saved_as_pythons(closing, tmp_path):
+    env = closing(MeltingpotEnv(np.str_(CRAMPED)))
+    sizes = {"hidden": np.int64(2), "channels": np.array([2]), "memory": np.True_}
+    policy = PlayerPolicy(env, group=np.str_("agents"), **sizes)
+    policy.roles = roles = tuple(np.array(env.roles))
+    state = {
+        np.int64(1): [np.float32(0.5), (np.True_,)],
+        "norm": torch.nn.BatchNorm1d(1).state_dict(),
+    }
+    save_policy(tmp_path / "a.pt", PlayerPopulation({np.str_("a"): policy}, roles), state)
+    loaded = load_policy(tmp_path / "a.pt")
+    assert (loaded.game.substrate, loaded.places, loaded["a"].roles) == (CRAMPED, roles, roles)
+    assert loaded.training_state[1] == [0.5, (True,)]
+    assert loaded.training_state["norm"]._metadata == state["norm"]._metadata

@@ -63,7 +63,7 @@ def test_a_bot_plays_as_the_policy_does_in_its_own_env(closing, tmp_path, engine
     save_policy(tmp_path / "policy.pt", lively(env, memory="memory" in options))
     policy = load_policy(tmp_path / "policy.pt")
     data, actions = env.reset(seed=3), []
-    for step in range(60):
+    for step in range(60 if engine == "native" else 12):  # The Lua draws small pictures slowly.
         policy(data.set("is_init", torch.tensor([step == 0])))
         actions.append(data["agents", "logits"].argmax(-1))
         remembered = data.set(("agents", "action"), actions[-1]).pop("next", {})

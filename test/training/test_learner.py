@@ -15,11 +15,11 @@ from torchrl_envs_ext import MeltingpotEnv, TileEncoder, TileRenderer
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.tiles.atlas import Atlas
 from torchrl_envs_ext.training import ppo
-from torchrl_envs_ext.training.actor import seen_in
+from torchrl_envs_ext.training.actor import observations_in
+from torchrl_envs_ext.training.actor_critics import NetworkInputs
+from torchrl_envs_ext.training.arguments import RunArguments
 from torchrl_envs_ext.training.centring import Centring
-from torchrl_envs_ext.training.history import History
-from torchrl_envs_ext.training.recipe import Recipe
-from torchrl_envs_ext.training.team import Steps
+from torchrl_envs_ext.training.history import PlayerHistory
 from torchrl_envs_ext.training.tile_sums import TileSums
 from torchrl_envs_ext.training.trainer import Trainer
 
@@ -34,17 +34,22 @@ KINDS = {
 
 def trainer_of(closing, substrate=TWO_ROLES, **options):
     torch.manual_seed(0)
-    recipe = Recipe(substrate, None, SMALL | options, None)
-    return Trainer(closing(recipe.build("cpu", 1)), recipe.settings)
+    arguments = RunArguments(substrate, None, SMALL | options, None)
+    return Trainer(closing(arguments.training_env("cpu", 1)), arguments.settings)
 
 
 def second_batch(trainer):
-    """Returns a batch that starts in mid-episode, and the same as the team is shown it."""
+    """Returns a batch that starts in mid-episode, and the same as the networks take it."""
     trainer.advance()
     memory, batch = trainer._actor.memory, next(trainer._batches)
     starts = batch["starts"][..., 0]
     assert starts.any() and not starts[:, 0].all()
-    return batch, Steps(seen_in(batch, trainer.team), batch["agents", "member"], starts, memory)
+    return batch, NetworkInputs(
+        observations_in(batch, trainer.networks),
+        trainer.networks.assign(batch["agents", "member"]),
+        starts,
+        memory,
+    )
 
 
 @pytest.mark.parametrize(("ids", "width"), [(20, 5), (256, 64), (300, 131)])
@@ -104,10 +109,10 @@ def test_losses_and_their_gradients_equal_torchrls():
         logits=policy(seen).detach() + 0.5 * torch.randn(9, 2, 3, 7)
     )
     action, (advantage, target) = earlier.sample(), torch.randn(2, 9, 2, 3)
-    lessons = ppo.Lessons(
+    targets = ppo.PPOTargets(
         action, earlier.log_prob(action), advantage, target, torch.tensor(2.0), None
     )
-    ours = ppo.losses(policy(seen), critic(seen)[..., 0], lessons, 0.2)
+    ours = ppo.losses(policy(seen), critic(seen)[..., 0], targets, 0.2)
 
     actor = ProbabilisticActor(
         TensorDictModule(policy, ["seen"], ["logits"]),
@@ -119,7 +124,7 @@ def test_losses_and_their_gradients_equal_torchrls():
     loss = ClipPPOLoss(
         actor, valuer, clip_epsilon=0.2, entropy_coeff=1, loss_critic_type="l2", functional=False
     )
-    data = {"seen": seen, "action": action, "action_log_prob": lessons.log_prob}
+    data = {"seen": seen, "action": action, "action_log_prob": targets.log_prob}
     data |= {"advantage": advantage[..., None], "value_target": target[..., None]}
     terms = loss(TensorDict(data, [9, 2, 3]))
     assert 0.2 < terms["clip_fraction"] < 0.9
@@ -144,19 +149,19 @@ def test_losses_and_their_gradients_equal_torchrls():
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_learner_and_the_saved_policies_give_the_actors_probabilities(closing, kind):
     trainer = trainer_of(closing, **KINDS[kind])
-    batch, steps = second_batch(trainer)
-    logits = trainer.team.logits(steps.members, trainer.team.perceive(steps)[0])
+    batch, inputs = second_batch(trainer)
+    logits = trainer.networks.logits(inputs.assignment, trainer.networks.encode(inputs)[0])
     log_probs = logits.log_softmax(-1).gather(-1, batch["agents", "action"][..., None])[..., 0]
     torch.testing.assert_close(log_probs, batch["agents", "action_log_prob"])
 
     policies = [trainer.policy] if kind == "plain" else trainer.policy.values()
     for index, policy in enumerate(policies):
-        memory = steps.memory
+        memory = inputs.memory
         for time, step in enumerate(batch.unbind(1)):
             data = step.select(("agents", "observation")).set("is_init", step["starts"])
             policy(data if memory is None else data.set(("agents", "memory"), memory))
             own, memory = (
-                steps.members[:, time] == index,
+                inputs.assignment.members[:, time] == index,
                 data.get(("next", "agents", "memory"), None),
             )
             torch.testing.assert_close(data["agents", "logits"][own], logits[:, time][own])
@@ -165,19 +170,22 @@ def test_the_learner_and_the_saved_policies_give_the_actors_probabilities(closin
 @pytest.mark.parametrize("kind", ["plain", "everything"])
 def test_a_step_that_is_cut_short_is_followed_by_the_value_of_its_last_view(closing, kind):
     trainer = trainer_of(closing, **KINDS[kind])
-    (batch, steps), team = second_batch(trainer), trainer.team
-    history = trainer._history.follow(batch)
-    following = ppo.values(team, batch, history)[1]
+    (batch, inputs), networks = second_batch(trainer), trainer.networks
+    history = trainer._history.advance(batch)
+    following = ppo.values(networks, batch, history)[1]
     assert batch["next", "truncated"][:, :-1].any()
     for time, step in enumerate(batch.unbind(1)):
-        seen, members = (
-            [part[:, None] for part in seen_in(step["next"], team)],
-            steps.members[:, time, None],
+        seen, assignment = (
+            [part[:, None] for part in observations_in(step["next"], networks)],
+            inputs.assignment.at(time),
         )
-        after = Steps(
-            seen, members, torch.zeros(4, 1, dtype=bool), step.get(("agents", "later_memory"), None)
+        after = NetworkInputs(
+            seen,
+            assignment,
+            torch.zeros(4, 1, dtype=bool),
+            step.get(("agents", "later_memory"), None),
         )
-        expected = team.values(members, team.perceive(after)[0], history[1][:, time, None])
+        expected = networks.values(assignment, networks.encode(after)[0], history[1][:, time, None])
         torch.testing.assert_close(following[:, time], expected[:, 0])
 
 
@@ -196,7 +204,7 @@ def test_members_are_drawn_for_their_roles_anew_in_each_episode(closing):
         for roles in (["bach_fan", "stravinsky_fan"], ["stravinsky_fan", "bach_fan"])
     ]
     trainer = trainer_of(closing, population=3, steps=100, variants=swapped)
-    assert trainer.team.names[2:4] == ["bach_fan_2", "stravinsky_fan_0"]
+    assert trainer.networks.names[2:4] == ["bach_fan_2", "stravinsky_fan_0"]
     batch = next(trainer._batches)
     members, starts = batch["agents", "member"], batch["starts"][:, 1:, 0]
     assert (members // 3 == torch.tensor([[0, 1], [1, 0]])[batch["variant"][..., 0]]).all()
@@ -208,23 +216,26 @@ def test_members_are_drawn_for_their_roles_anew_in_each_episode(closing):
 @pytest.mark.parametrize("algorithm", ["ippo", "mappo"])
 def test_only_mappos_critic_sees_the_others_and_no_gradient_reaches_them(closing, algorithm):
     trainer = trainer_of(closing, algorithm=algorithm)
-    (batch, steps), team = second_batch(trainer), trainer.team
-    history, features = trainer._history.follow(batch)[0], team.perceive(steps)[0]
-    value = team.values(steps.members, features, history)[..., 0]
-    moved = team.values(steps.members, features + torch.tensor([[0], [1]]), history)[..., 0]
+    (batch, inputs), networks = second_batch(trainer), trainer.networks
+    history, features = trainer._history.advance(batch)[0], networks.encode(inputs)[0]
+    value = networks.values(inputs.assignment, features, history)[..., 0]
+    moved = networks.values(inputs.assignment, features + torch.tensor([[0], [1]]), history)[..., 0]
     assert value.equal(moved) == (algorithm == "ippo")
-    team.zero_grad()
+    networks.zero_grad()
     value.sum().backward()
-    assert [bool(m.network.torso.linear.weight.grad.any()) for m in team.members] == [True, False]
+    assert [bool(m.network.torso.linear.weight.grad.any()) for m in networks.members] == [
+        True,
+        False,
+    ]
 
 
 def test_new_units_leave_the_values_as_they_were(closing):
-    member = trainer_of(closing).team.members[0]
+    member = trainer_of(closing).networks.members[0]
     features = torch.randn(20, member.critic[0].in_features)
-    before = member.judge(features)
+    before = member.state_value(features)
     for _ in range(200):
         member.rescale(torch.tensor([70.0, 130.0]))
-    torch.testing.assert_close(member.judge(features), before, atol=1e-3, rtol=0)
+    torch.testing.assert_close(member.state_value(features), before, atol=1e-3, rtol=0)
     assert (member.value_mean.item(), member.value_spread.item()) == pytest.approx(
         (100, 30), rel=0.01
     )
@@ -232,7 +243,10 @@ def test_new_units_leave_the_values_as_they_were(closing):
 
 def test_centring_is_training_on_inputs_without_their_mean(closing):
     trainer = trainer_of(closing, sharing="all")
-    torso, pictures = trainer.policy.network.torso, second_batch(trainer)[1].seen[0].flatten(0, 2)
+    torso, pictures = (
+        trainer.policy.network.torso,
+        second_batch(trainer)[1].observations[0].flatten(0, 2),
+    )
     cells, centring = torso.cells(pictures).detach(), Centring(torso.linear)
     centring.measure(cells)
     centring.start()
@@ -252,12 +266,12 @@ def test_centring_is_training_on_inputs_without_their_mean(closing):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_step_moves_a_later_layer_at_its_mean_input_by_the_rate_at_most(closing, kind):
     trainer = trainer_of(closing, **KINDS[kind], minibatches=1, lr=0.01)
-    memory, batch, team = trainer._actor.memory, next(trainer._batches), trainer.team
+    memory, batch, networks = trainer._actor.memory, next(trainer._batches), trainer.networks
     own, history = batch["agents"], copy.deepcopy(trainer._history.sums)
-    known = team.critic_inputs(own["features"], trainer._history.follow(batch)[0])
+    known = networks.critic_inputs(own["features"], trainer._history.advance(batch)[0])
     trainer._history.sums = history
     index = int(own["member"][0, 0, 0])
-    member, places = team.members[index], own["member"] == index
+    member, places = networks.members[index], own["member"] == index
 
     def outputs():
         chosen = member.network.head[0](own["features"][places].mean(0))
@@ -270,7 +284,7 @@ def test_a_step_moves_a_later_layer_at_its_mean_input_by_the_rate_at_most(closin
 
 
 def test_history_fades_carries_over_and_restarts(closing):
-    history = History(closing(MeltingpotEnv("coins", num_envs=1)))
+    history = PlayerHistory(closing(MeltingpotEnv("coins", num_envs=1)))
 
     def rewards_after(rewards, starts):
         paid = torch.tensor(rewards).view(1, -1, 1, 1).expand(-1, -1, 2, -1)
@@ -278,7 +292,7 @@ def test_history_fades_carries_over_and_restarts(closing):
             ("next", "agents", "reward"): paid,
             "starts": torch.tensor(starts).view(1, -1, 1),
         }
-        both = history.follow(TensorDict(entries, paid.shape[:2]))
+        both = history.advance(TensorDict(entries, paid.shape[:2]))
         return [(each.sign() * each.abs().expm1())[0, :, 0, 1::2] for each in both]
 
     rewards_after([-2.0], [True])

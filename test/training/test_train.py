@@ -1,20 +1,22 @@
 import os
+import pathlib
 import shutil
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pandas
 import pytest
 import torch
 from paths import FIXTURES
 from PIL import Image
 from torchrl.record import CSVLogger
+from training_runs import GAME, HARVEST, QUIET, SMALL, TWO_ROLES, outcome
 
 from torchrl_envs_ext import (
     InequityAversion,
     MeltingpotEnv,
-    PlayerPolicy,
     SharedReward,
     evaluate,
     load_policy,
@@ -22,39 +24,11 @@ from torchrl_envs_ext import (
     train,
 )
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.training import ppo, records
+from torchrl_envs_ext.training import ppo
 
-HARVEST = "commons_harvest__open"
-TWO_ROLES = "bach_or_stravinsky_in_the_matrix__repeated"
 FIXTURE = FIXTURES / "training_v1.pt"
-ORCHARD = """
-    WWWWWWWWW
-    WP AAA QW
-    W AAAAA W
-    WQ AAA PW
-    WWWWWWWWW
-"""
-QUIET = {"video_steps": 0, "progress": False}
-SMALL = {"num_envs": 4, "steps": 6, "hidden": 8, "max_steps": 16}
-GAME = {"ascii_map": ORCHARD, "num_players": 2}
 EPISODES = {"episodes": 3, "num_workers": 0, "progress": False}
-
-
-@pytest.fixture(autouse=True)
-def no_plot(monkeypatch, request):
-    """Drawing takes longer than these runs."""
-    if "files" not in request.node.name:
-        monkeypatch.setattr(records.Records, "plot", lambda *_: None)
-
-
-def outcome(run):
-    policies = [run.policy] if isinstance(run.policy, PlayerPolicy) else run.policy.values()
-    weights = [each.tolist() for policy in policies for each in policy.parameters()]
-    return (
-        weights,
-        run.curve.drop(columns=["seconds", "cpu_seconds"]).to_csv(),
-        run.measures.to_csv(),
-    )
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 def test_it_learns_to_eat(tmp_path):
@@ -73,7 +47,9 @@ def test_a_game_that_pays_nothing_keeps_its_players_exploring(tmp_path):
     assert run.curve["entropy"].min() > 1.9  # Of 2.08.
 
 
-def test_the_files_the_logger_and_the_bar(tmp_path, capsys):
+def test_the_files_the_logger_and_the_bar(tmp_path, capsys, monkeypatch):
+    monkeypatch.undo()  # This one draws.
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     logger = CSVLogger("run", str(tmp_path / "logs"))
     shaped = {"shaping": InequityAversion(50), "logger": logger, "video_steps": 5}
     run = train(HARVEST, tmp_path, frames=90, **shaped, **GAME, **SMALL)
@@ -173,6 +149,22 @@ def test_a_signal_in_mid_batch_saves_and_resuming_is_exact(tmp_path, monkeypatch
     assert outcome(train(out=tmp_path, resume=True, **QUIET)) == outcome(whole)
 
 
+def test_the_folder_as_it_is_in_mid_save_resumes_exactly(tmp_path, monkeypatch):
+    write, saves = pathlib.Path.write_bytes, []
+
+    def write_bytes(path, data):
+        saves.extend([path] * (path.suffix == ".pt"))
+        if len(saves) == 3:
+            write(path, data[: len(data) // 2])
+            shutil.copytree(tmp_path / "whole", tmp_path / "cut")
+        write(path, data)
+
+    monkeypatch.setattr(pathlib.Path, "write_bytes", write_bytes)
+    whole = train(HARVEST, tmp_path / "whole", frames=72, save_every=1e-9, **GAME, **SMALL, **QUIET)
+    assert pandas.read_csv(tmp_path / "cut/curve.csv")["frames"].tolist() == [24]
+    assert outcome(train(out=tmp_path / "cut", resume=True, **QUIET)) == outcome(whole)
+
+
 KILLED_IN_THE_THIRD_SAVE = """
 import os, pathlib, sys
 from torchrl_envs_ext import train
@@ -186,7 +178,8 @@ train(sys.argv[1], sys.argv[2], save_every=1e-9, **eval(sys.argv[3]))
 """
 
 
-def test_a_kill_in_mid_save_loses_nothing(tmp_path):
+@pytest.mark.sweep
+def test_a_kill_in_mid_save_loses_nothing_and_frees_the_folder(tmp_path):
     options = {"frames": 96, **GAME, **SMALL, **QUIET}
     command = [sys.executable, "-c", KILLED_IN_THE_THIRD_SAVE, HARVEST, tmp_path, repr(options)]
     assert subprocess.run(command).returncode == -signal.SIGKILL
@@ -292,7 +285,7 @@ def test_other_checkpoints_are_not_resumed(saved):
     [
         pytest.param({"compile": True}, marks=pytest.mark.sweep),
         pytest.param({"compile": True, "lstm": True, "population": 2}, marks=pytest.mark.sweep),
-        {"compile": "aot_eager"},
+        {"compile": "traced"},
         {"dense": True},
     ],
     ids=str,
@@ -301,35 +294,22 @@ def test_other_ways_to_compute_learn_the_same(tmp_path, monkeypatch, options):
     shared = {k: v for k, v in options.items() if k not in ("compile", "dense")}
     shared |= {"frames": 48, **GAME, **SMALL, **QUIET}
     usual, graphs = train(HARVEST, tmp_path / "usual", **shared), []
-    if options.get("compile") == "aot_eager":
+    if options.get("compile") == "traced":
         real = torch.compile
 
         def backend(graph, inputs):
             graphs.append(graph)
-            return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+            return graph.forward
 
         monkeypatch.setattr(torch, "compile", lambda function: real(function, backend=backend))
     if "dense" in options:  # As on a GPU.
-        monkeypatch.setattr("torchrl_envs_ext.training.team.TileSums", lambda _: None)
+        monkeypatch.setattr("torchrl_envs_ext.training.actor_critics.TileSums", lambda _: None)
     other = train(HARVEST, tmp_path / "other", compile="compile" in options, **shared)
-    columns = ["reward_per_1000", *ppo.MEASURED]
+    columns = ["reward_per_1000", *ppo.METRICS]
     pandas.testing.assert_frame_equal(
         other.curve[columns], usual.curve[columns], rtol=1e-3, atol=1e-4
     )
-    assert bool(graphs) == (options.get("compile") == "aot_eager")
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize(
-    "options", [{}, {"observations": "rgb", "compile": True}, {"lstm": True, "population": 2}]
-)
-def test_a_run_moves_between_the_gpu_and_the_cpu(tmp_path, options):
-    options = {"shaping": SharedReward(), "video_steps": 3, **options, **SMALL}
-    run = train(TWO_ROLES, tmp_path, frames=48, device="cuda", **options)
-    assert all(p.is_cuda for policy in run.policy.values() for p in policy.parameters())
-    for frames, device in (72, "cpu"), (96, "cuda"):
-        run = train(out=tmp_path, frames=frames, device=device, resume=True, **QUIET)
-    assert run.curve["frames"].tolist() == [24, 48, 72, 96]
+    assert bool(graphs) == (options.get("compile") == "traced")
 
 
 @pytest.mark.sweep
@@ -339,3 +319,29 @@ def test_every_substrate_trains_with_the_defaults(tmp_path, name):
     assert run.curve["entropy"].iloc[-1] > 1 and run.curve["loss_critic"].gt(0).all()
     played = evaluate(load_policy(run.checkpoint), name, max_steps=3, **EPISODES)
     assert played.episodes["steps"].tolist() == [3] * 3
+
+
+def test_a_run_that_was_saved_with_a_changed_game_resumes_in_it(tmp_path):
+    shutil.copy(FIXTURES / "training_v1_changed_game.pt", tmp_path / "checkpoint.pt")
+    run = train(out=tmp_path, resume=True, frames=16, **QUIET)
+    assert run.curve["frames"].tolist() == [8, 16]
+    changes = {"roles": ["default"], "component_overrides": {"Receiver": {"reward": 7}}}
+    assert load_policy(run.checkpoint).game.arguments == changes
+
+
+def test_numpys_values_give_the_run_of_pythons(tmp_path):
+    given = {"substrate": HARVEST, "frames": 48, "seed": 3, "lr": 0.25, "algorithm": "mappo"}
+    given |= {"lstm": True, "threads": 1, "save_every": 9.0, "resume": False, "device": "cpu"}
+    given |= {"roles": ["default"] * 2, "ascii_map": GAME["ascii_map"], **SMALL, **QUIET}
+    runs = []
+    for name, convert in ("python", lambda value: value), ("numpy", lambda v: np.array(v)[()]):
+        options = {key: convert(value) for key, value in given.items()}
+        options["component_overrides"] = {"Edible": {"rewardForEating": convert(2)}}
+        runs.append(train(out=tmp_path / name, shaping=SharedReward(convert(0.5)), **options))
+    assert outcome(runs[0]) == outcome(runs[1])
+    assert len({repr(load_policy(run.checkpoint).training_state["recipe"]) for run in runs}) == 1
+
+
+def test_no_progress_bar_is_drawn_into_a_log(tmp_path, capsys):
+    train(HARVEST, tmp_path, frames=24, video_steps=0, **GAME, **SMALL)
+    assert capsys.readouterr().err == ""

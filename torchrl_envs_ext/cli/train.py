@@ -12,6 +12,7 @@ from typing import Any
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.training.logger import LOGGERS, FolderLogger
 from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
 
 _SHAPINGS = {
@@ -19,8 +20,7 @@ _SHAPINGS = {
     "svo": "SocialValueOrientation",
     "shared": "SharedReward",
 }
-_RUN = ("minutes", "frames", "resume", "device", "threads", "compile", "save_every", "video_steps")
-_LOGGERS = ("csv", "tensorboard", "wandb", "mlflow")
+_NOT_STORED = ("device", "threads", "compile", "save_every", "video_steps", "engine")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--device", help="such as cuda (default: cpu)")
     add("--threads", type=count, metavar="N", help="of torch and of the engine (default: 1)")
     add("--compile", action="store_true", help="pass the loss through torch.compile")
-    add("--logger", choices=_LOGGERS, help="also log to this TorchRL logger")
+    add("--logger", choices=LOGGERS, help="also log to this TorchRL logger")
     add("--save-every", type=float, metavar="SECONDS", help="(default: 60)")
     add("--video-steps", type=_arguments.at_least(0), metavar="N", help="0 for none (default: 300)")
     _arguments.add_engine_argument(parser)
@@ -60,10 +60,12 @@ def run(args: argparse.Namespace) -> int:
     options = _arguments.game_options(args)
     for name in options.keys() & {*vars(args), "progress"}:
         raise ValueError(f"-o is for the game, and {name} is not. See `torchrl-envs train --help`.")
-    given = {name: getattr(args, name) for name in (*_RUN, *NAMES, "engine")}
+    given = {
+        name: getattr(args, name) for name in ("minutes", "frames", "resume", *_NOT_STORED, *NAMES)
+    }
     options |= {name: value for name, value in given.items() if value is not None}
     shaping = args.shaping and _shaping(*args.shaping)
-    logger, out = args.logger and _Logger(args.logger, args.out), shlex.quote(str(args.out))
+    logger = args.logger and FolderLogger(args.logger, args.out)
     try:
         result = torchrl_envs_ext.train(
             args.substrate, args.out, shaping=shaping, logger=logger, **options
@@ -71,9 +73,12 @@ def run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt as stop:
         if not stop.args:  # Before the first batch, or a second Ctrl-C.
             raise
-        print(f"{stop} To go on: torchrl-envs train --out {out} --resume", file=sys.stderr)
+        print(f"{stop} To go on: {_resume_command(args)}", file=sys.stderr)
         return 130
-    last = result.curve.iloc[-1]
+    finally:
+        if logger:
+            logger.close()
+    last, out = result.curve.iloc[-1], shlex.quote(str(args.out))
     print(f"{last['frames']:,.0f} frames in {last['cpu_seconds']:,.0f} CPU-seconds, in {out}.")
     if len(result.measures):
         recent = result.measures.drop(columns="frames").tail(32)
@@ -81,8 +86,28 @@ def run(args: argparse.Namespace) -> int:
             f"The last {len(recent)} episodes:",
             ", ".join(f"{k} {v:.4g}" for k, v in recent.mean().items()),
         )
-    print(f"Next: torchrl-envs evaluate {shlex.quote(str(result.checkpoint))}")
+    print(f"Next: torchrl-envs evaluate {shlex.quote(_as_argument(result.checkpoint))}")
     return 0
+
+
+def _as_argument(path: Path) -> str:
+    """Returns a path that no command takes for a flag, or for a scripted player."""
+    text = str(path)
+    return f"./{text}" if text.startswith("-") or ":" in text.partition("/")[0] else text
+
+
+def _resume_command(args: argparse.Namespace) -> str:
+    """Returns the command that goes on as this one would have."""
+    from torchrl_envs_ext.training.arguments import MACHINE  # It imports torch.
+
+    words = ["torchrl-envs", "train", "--out", _as_argument(args.out), "--resume"]
+    for name in (*_NOT_STORED, "logger"):
+        flag, value = f"--{name.replace('_', '-')}", getattr(args, name)
+        if value is not None and value is not False:
+            words += [flag] if value is True else [flag, str(value)]
+    for name, value in args.option:
+        words += ["-o", f"{name}={value!r}"] if name in MACHINE else []
+    return shlex.join(words)
 
 
 def _shaping(name: str, *texts: str) -> Any:
@@ -94,19 +119,3 @@ def _shaping(name: str, *texts: str) -> Any:
     for key in arguments:
         _checks.one_of(f"argument of {kind.__name__}", key, kind().arguments())
     return kind(**arguments)
-
-
-class _Logger:
-    """Opens a TorchRL logger when it is first used, so that a refused run leaves no trace."""
-
-    def __init__(self, kind: str, out: Path) -> None:
-        self._arguments = kind, str(out / "logs"), out.resolve().name
-
-    def log_hparams(self, settings: Any) -> None:
-        from torchrl.record.loggers import get_logger
-
-        self._logger = get_logger(*self._arguments)
-        self._logger.log_hparams(settings)
-
-    def log_scalar(self, name: str, value: float, step: int) -> None:
-        self._logger.log_scalar(name, value, step=step)

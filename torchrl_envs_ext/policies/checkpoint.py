@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import os
 import pickle
@@ -10,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from torchrl_envs_ext._files import write_whole
@@ -65,19 +67,33 @@ def save_policy(
     }
     data = io.BytesIO()
     try:
-        torch.save(content, data)
+        torch.save(_with_python_scalars(content), data)
         torch.load(io.BytesIO(data.getvalue()), "cpu", weights_only=True)
     except (pickle.PickleError, AttributeError, TypeError) as error:
         raise ValueError(
             "training_state may hold only tensors, numbers, text, None, lists and dicts, so that "
-            "loading runs no code. Convert NumPy values, TensorDicts and other objects."
+            "loading runs no code. Convert NumPy arrays, TensorDicts and other objects."
         ) from error
     write_whole(path, data.getvalue())
 
 
+def _with_python_scalars(value: Any) -> Any:
+    """torch will not load NumPy's numbers and text without running code."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_python_scalars, value))
+    if not isinstance(value, dict):
+        return value
+    converted = copy.copy(value)  # A module's state dict has attributes too.
+    converted.clear()
+    converted |= dict(map(_with_python_scalars, value.items()))
+    return converted
+
+
 def _own_part(policy: PlayerPolicy) -> dict[str, Any]:
     weights = {name: value.cpu() for name, value in policy.network.state_dict().items()}
-    roles = {} if policy.roles is None else {"roles": [str(role) for role in policy.roles]}
+    roles = {} if policy.roles is None else {"roles": list(policy.roles)}
     return {"weights": weights, "game": policy.game.to_dict(), **roles}
 
 

@@ -139,13 +139,13 @@ class PlayerNetwork(nn.Module):
         self._check_picture(picture.shape[-3:])
         if not self.has_memory:
             return self.head(self._with_vectors(self.torso(picture), vectors))
-        *seen, memory, is_init = vectors
+        *observed, memory, is_init = vectors
         if is_init is None or (memory is None and not is_init.all()):
             raise ValueError(
                 'A network with memory needs "is_init", and its "memory" of the step before. '
                 "Use env.append_transform(policy.memory_transform(env))."
             )
-        features = self._with_vectors(self.torso(picture), seen)
+        features = self._with_vectors(self.torso(picture), observed)
         if memory is None:
             memory = features.new_zeros(*features.shape[:-1], 2, self.lstm.hidden_size)
         memory = memory.masked_fill(is_init.view(*is_init.shape, 1, 1), 0).view_as(memory)

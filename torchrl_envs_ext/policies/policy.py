@@ -48,16 +48,17 @@ class PlayerPolicy(ProbabilisticActor):
             if not getattr(source, "categorical_actions", True):
                 raise ValueError("PlayerPolicy gives indices. Use categorical_actions=True.")
             network = PlayerNetwork(source, group=group, **kwargs)
-        seen: list[Any] = [(group, "observation", name) for name in network.observation_names]
+        read: list[Any] = [(group, "observation", name) for name in network.observation_names]
         written: list[Any] = [(group, "logits")]
         if network.has_memory:
-            seen += [(group, "memory"), "is_init"]
+            read += [(group, "memory"), "is_init"]
             written += [("next", group, "memory")]
         super().__init__(
-            TensorDictModule(network, in_keys=seen, out_keys=written),
+            TensorDictModule(network, in_keys=read, out_keys=written),
             in_keys=[(group, "logits")],
             out_keys=[(group, "action")],
             distribution_class=torch.distributions.Categorical,
+            distribution_kwargs={"validate_args": False},  # That would read from the device.
             default_interaction_type=InteractionType.RANDOM,
             return_log_prob=True,
             log_prob_key=(group, "action_log_prob"),

@@ -1,4 +1,4 @@
-"""What a critic is told beside the view: how the episode has gone so far for its player.
+"""A critic's extra features: how the episode has gone so far for its player.
 
 A reward often comes long after what earned it, and out of sight. A critic that knows of the
 player's own events values the deed at once. Policies never see this.
@@ -18,7 +18,7 @@ _DECAYS = (0.9, 0.99, 1.0)
 _TICK = 0.001
 
 
-class History:
+class PlayerHistory:
     """Keeps sums of each player's steps, rewards and events, which fade at three rates.
 
     Attributes:
@@ -33,7 +33,7 @@ class History:
         shape = (*env.batch_size, len(env.agent_names), len(_DECAYS), 2 + len(self._events))
         self.sums, self.width = torch.zeros(shape, device=env.device), shape[-2] * shape[-1]
 
-    def follow(self, batch: TensorDictBase) -> tuple[torch.Tensor, torch.Tensor]:
+    def advance(self, batch: TensorDictBase) -> tuple[torch.Tensor, torch.Tensor]:
         """Returns the history before each step and after it, as (worlds, steps, players, width)."""
         paid, going_on = batch["next", GROUP], ~batch["starts"][..., None, None]
         reward = paid["reward"]

@@ -1,4 +1,4 @@
-"""`train`: a run's folder, its end, and Ctrl-C."""
+"""`train`: a run from its start to its goal, or to Ctrl-C."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,14 @@ import torch
 from tqdm.auto import tqdm
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.policies.checkpoint import TRAINING_FORMAT, load_policy, save_policy
-from torchrl_envs_ext.saving.versions import check_version
-from torchrl_envs_ext.training.recipe import Recipe
-from torchrl_envs_ext.training.records import Records, film
+from torchrl_envs_ext.training.arguments import RunArguments
+from torchrl_envs_ext.training.folder import RunFolder
+from torchrl_envs_ext.training.tables import RunTables
 from torchrl_envs_ext.training.trainer import Trainer
 from torchrl_envs_ext.video import write_video
 
 __all__ = ["TrainingRun", "train"]
 
-VERSION = 1
 _USUAL_GOAL = {"minutes": 10.0}
 
 
@@ -68,7 +67,7 @@ def train(
 
     Args:
         substrate: A name or a config. A resumed run knows its name.
-        out: The run's folder.
+        out: The run's folder, which no other run may use meanwhile.
         minutes: Stops when the run has trained this long, in all. The default is 10.
         frames: In place of `minutes`: stops after this many steps, summed over the worlds.
         resume: Goes on exactly from the folder's checkpoint, by default to the run's own goal.
@@ -79,99 +78,106 @@ def train(
         logger: A TorchRL logger, for the settings, the curve and the measures.
         save_every: Seconds between checkpoints.
         video_steps: The length of the video; 0 for none.
-        progress: Whether to show a progress bar.
+        progress: Whether to show a progress bar, in a terminal or a notebook.
         **options: `seed` and the other fields of `TrainingSettings`; and the arguments of
             `MeltingpotEnv` that change the game, or choose its engine and workers.
     """
     if out is None:
         raise TypeError("train() needs `out`, the run's folder.")
-    path, goal = Path(out, "checkpoint.pt"), _goal(minutes, frames)
+    goal, resume = _checked_goal(minutes, frames), _checks.flag("resume", resume)
     threads = _checks.integer("threads", threads, minimum=1)
     video_steps = _checks.integer("video_steps", video_steps, minimum=0)
     save_every, compile = _positive("save_every", save_every), _checks.flag("compile", compile)
     progress = _checks.flag("progress", progress)
     if logger is not None and not hasattr(logger, "log_scalar"):
         raise TypeError(f"logger must be a TorchRL logger, such as a CSVLogger; got {logger!r}.")
-    earlier, state = _open(path, _checks.flag("resume", resume))
-    recipe = Recipe(substrate, shaping, options, state.get("recipe"))
-    records = Records(state.get("records"), logger)
-    goal, device = goal or state.get("goal", _USUAL_GOAL), _checks.device(device)
+    device = _checks.device(device)
 
     def save() -> None:
-        parts = {"recipe": recipe.saved, "goal": goal, "records": records.state_dict()}
-        whole = {
-            "format": TRAINING_FORMAT,
-            "version": VERSION,
-            "trainer": trainer.state_dict(),
-            **parts,
-        }
-        save_policy(path, trainer.policy, whole)
-        records.write_tables(path.parent)
+        # In version 1, the arguments are under "recipe" and the tables under "records".
+        parts = {"recipe": arguments.stored, "goal": goal, "records": tables.state_dict()}
+        folder.save(trainer.policy, {"trainer": trainer.state_dict(), **parts})
+        tables.write(folder.path)
 
-    with _own_torch(recipe.settings.seed, threads, device):
-        with contextlib.closing(recipe.build(device, threads)) as env:
-            trainer = Trainer(env, recipe.settings, compile)
-            if state:
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(contextlib.closing(RunFolder(out)))
+        earlier, state = folder.resume() if resume else (None, {})
+        arguments = RunArguments(substrate, shaping, options, state.get("recipe"))
+        tables = RunTables(state.get("records"), logger)
+        stop_at = goal or state.get("goal", _USUAL_GOAL)
+        goal = _goal_to_store(stop_at, state.get("goal"), tables.latest)
+        stack.enter_context(_seeded_torch(arguments.settings.seed, threads, device))
+        with contextlib.closing(arguments.training_env(device, threads)) as env:
+            trainer = Trainer(env, arguments.settings, compile)
+            if resume:
                 trainer.load_state_dict(state["trainer"], earlier)
+            else:
+                folder.start()  # Only now, so that a refused run leaves no folder.
             if logger is not None:
-                logger.log_hparams(recipe.saved)
+                logger.log_hparams(arguments.hyperparameters())
             with _deferred_interrupt() as interrupted:
                 save()  # A folder that cannot be written shows now.
                 due = time.monotonic() + save_every
-                for _ in _batches(trainer, records, goal, progress, interrupted):
+                for _ in _train_batches(trainer, tables, stop_at, progress, interrupted):
                     if time.monotonic() >= due:
                         save()
                         due = time.monotonic() + save_every
                 save()
-        records.plot(path.with_name("curve.png"))
+        tables.plot(folder.path / "curve.png")
         if interrupted.is_set():
-            raise KeyboardInterrupt(f"{path} is saved, at {trainer.frames:,} frames.")
+            raise KeyboardInterrupt(f"{folder.checkpoint} is saved, at {trainer.frames:,} frames.")
         if video_steps:
-            with contextlib.closing(recipe.build_one(device)) as world:
-                write_video(
-                    path.with_name("video.gif"), film(world, trainer.policy, video_steps), scale=2
-                )
-    return TrainingRun(trainer.policy, path, *records.tables())
+            with contextlib.closing(arguments.single_env(device)) as world:
+                pictures = _pictures(world, trainer.policy, video_steps)
+                write_video(folder.path / "video.gif", pictures, scale=2)
+    return TrainingRun(trainer.policy, folder.checkpoint, *tables.data_frames())
 
 
-def _batches(
+def _train_batches(
     trainer: Trainer,
-    records: Records,
+    tables: RunTables,
     goal: Mapping[str, float],
     progress: bool,
     stop: threading.Event,
 ) -> Iterator[None]:
     """Yields after each batch."""
-    column, end = (
-        ("frames", goal["frames"]) if "frames" in goal else ("seconds", 60 * goal["minutes"])
-    )
-    latest = records.latest
-    start, cpu_start = (
-        time.monotonic() - latest["seconds"],
-        time.process_time() - latest["cpu_seconds"],
-    )
-    form = "Training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+    (column, end), latest = _column_and_end(goal), tables.latest
+    start = time.monotonic() - latest["seconds"]
+    cpu_start = time.process_time() - latest["cpu_seconds"]
     with tqdm(
         total=end,
         initial=min(latest[column], end),
-        bar_format=form,
-        disable=not progress,
+        bar_format="Training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
+        disable=None if progress else True,  # None: only in a terminal.
         mininterval=1,
     ) as bar:
         while latest[column] < end and not stop.is_set():
-            figures, episodes = trainer.advance()
+            metrics, episodes = trainer.advance()
             clocks = {
                 "seconds": time.monotonic() - start,
                 "cpu_seconds": time.process_time() - cpu_start,
             }
-            latest = {"frames": trainer.frames, **clocks, **figures}
-            records.add(latest, episodes)
+            latest = {"frames": trainer.frames, **clocks, **metrics}
+            tables.add(latest, episodes)
             text = (
-                f"{trainer.frames:,} frames, reward {figures['reward_per_1000']:.1f} in 1,000 steps"
+                f"{trainer.frames:,} frames, reward {metrics['reward_per_1000']:.1f} in 1,000 steps"
             )
             bar.set_postfix_str(text, refresh=False)
             bar.update(min(latest[column], end) - bar.n)
             yield
+
+
+@torch.no_grad()
+def _pictures(env: Any, policy: Any, steps: int) -> Iterator[torch.Tensor]:
+    """Yields the world's picture while a policy plays, for one episode at most."""
+    data = env.reset()
+    for step in range(steps):
+        yield env.render()
+        data["is_init"] = torch.tensor([step == 0])
+        remembered = policy(data).pop("next", {})
+        data = env.step_mdp(env.step(data)).update(remembered)
+        if data["done"].item():
+            return
 
 
 def _positive(name: str, value: Any) -> float:
@@ -182,7 +188,7 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def _goal(minutes: Any, frames: Any) -> dict[str, float]:
+def _checked_goal(minutes: Any, frames: Any) -> dict[str, float]:
     if minutes is not None and frames is not None:
         raise ValueError("Pass minutes or frames, but not both.")
     if frames is not None:
@@ -190,33 +196,33 @@ def _goal(minutes: Any, frames: Any) -> dict[str, float]:
     return {} if minutes is None else {"minutes": _positive("minutes", minutes)}
 
 
-def _open(path: Path, resume: bool) -> tuple[Any, Mapping[str, Any]]:
-    """Returns the policy and the state to go on from, if any."""
-    if not resume:
-        if path.exists():
-            raise FileExistsError(f"{path} exists. Resume that run, or choose another folder.")
-        return None, {}
-    if not path.exists():
-        raise FileNotFoundError(f"There is no {path} to resume. Check the folder, or start anew.")
-    policy = load_policy(path)
-    state = policy.training_state
-    if not isinstance(state, Mapping) or state.get("format") != TRAINING_FORMAT:
-        raise ValueError(
-            f"{path} was not written by train. Resume it with the program that wrote it."
-        )
-    check_version(f"The training state in {path}", state["version"], VERSION)
-    return policy, state
+def _column_and_end(goal: Mapping[str, float]) -> tuple[str, float]:
+    return ("frames", goal["frames"]) if "frames" in goal else ("seconds", 60 * goal["minutes"])
+
+
+def _goal_to_store(given: Any, stored: Any, latest: Mapping[str, float]) -> Any:
+    """A goal that the run has passed does not replace its own, which a later resume finishes."""
+    column, end = _column_and_end(given)
+    if latest[column] < end or given == stored:
+        return given
+    warnings.warn(
+        f"Nothing is trained: the run has {latest['frames']:,.0f} frames and "
+        f"{latest['seconds'] / 60:.1f} minutes already. Frames and minutes count the whole run.",
+        stacklevel=3,
+    )
+    return stored
 
 
 @contextlib.contextmanager
-def _own_torch(seed: int, threads: int, device: torch.device) -> Iterator[None]:
+def _seeded_torch(seed: int, threads: int, device: torch.device) -> Iterator[None]:
     """The caller gets torch's generators, threads and dtype back as they were."""
     before, dtype = torch.get_num_threads(), torch.get_default_dtype()
-    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with torch.random.fork_rng(gpus), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
-        if device.type != "cpu":
-            torch.manual_seed(seed)
+    if device.type == "cpu":  # Resuming sets the generators of the GPUs that are in use.
+        kind, count = "cuda", torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    else:
+        kind, count = device.type, torch.get_device_module(device).device_count()
+    with torch.random.fork_rng(range(count), device_type=kind), torch.enable_grad():
+        (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
         torch.set_num_threads(threads)
         torch.set_default_dtype(torch.float32)
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ from torch import nn
 from torchrl_envs_ext.policies.network import PlayerNetwork
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 from torchrl_envs_ext.policies.population import PlayerPopulation
+from torchrl_envs_ext.training.assignment import Assignment
 from torchrl_envs_ext.training.settings import TrainingSettings
 from torchrl_envs_ext.training.tile_sums import TileSums
 
@@ -18,8 +19,8 @@ _MOMENTUM = 0.05
 _LEAST_SPREAD = 0.01
 
 
-class Member(nn.Module):
-    """A policy's network, and a critic on its features and on `told` more numbers.
+class ActorCritic(nn.Module):
+    """A policy's network, and a critic on its features and on `extra_features` more numbers.
 
     The critic's outputs are in units of its recent targets, whatever a game's rewards are.
     """
@@ -27,35 +28,35 @@ class Member(nn.Module):
     value_mean: torch.Tensor
     value_spread: torch.Tensor
 
-    def __init__(self, env: Any, settings: TrainingSettings, told: int) -> None:
+    def __init__(self, env: Any, settings: TrainingSettings, extra_features: int) -> None:
         super().__init__()
         sizes = {"hidden": settings.hidden, "cell_features": settings.cell_features}
         self.network = PlayerNetwork(env, channels=[], memory=settings.lstm, **sizes)  # type: ignore[arg-type]
         features: Any = self.network.head[0].in_features
-        width = (features + told) * (2 if settings.algorithm == "mappo" else 1)
+        width = (features + extra_features) * (2 if settings.algorithm == "mappo" else 1)
         self.critic = nn.Sequential(nn.Linear(width, settings.hidden), nn.ReLU(inplace=True))
         self.value = nn.Linear(settings.hidden, 1)
         self.register_buffer("value_mean", torch.zeros(()))
         self.register_buffer("value_spread", torch.full((), _LEAST_SPREAD))
         self.to(env.device)
-        quick = settings.observations == "tiles" and self.value.weight.is_cpu
-        self.sums = TileSums(self.network.torso) if quick else None  # type: ignore[arg-type]
+        summed = settings.observations == "tiles" and self.value.weight.is_cpu
+        self.tile_sums = TileSums(self.network.torso) if summed else None  # type: ignore[arg-type]
 
     def refresh(self) -> None:
         """Takes note of new weights."""
-        if self.sums:
-            self.sums.refresh()
+        if self.tile_sums:
+            self.tile_sums.refresh()
 
-    def perceive(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
-        return self.network._with_vectors((self.sums or self.network.torso)(picture), vectors)
+    def encode(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
+        return self.network._with_vectors((self.tile_sums or self.network.torso)(picture), vectors)
 
-    def remember(self, features: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+    def next_memory(self, features: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
         return self.network._remember(features, memory)
 
-    def choose(self, features: torch.Tensor) -> torch.Tensor:
+    def logits(self, features: torch.Tensor) -> torch.Tensor:
         return self.network.head(features)
 
-    def judge(self, features: torch.Tensor) -> torch.Tensor:
+    def state_value(self, features: torch.Tensor) -> torch.Tensor:
         return self.value(self.critic(features))[:, 0] * self.value_spread + self.value_mean
 
     @torch.no_grad()
@@ -70,21 +71,20 @@ class Member(nn.Module):
         self.value_spread.copy_(spread)
 
 
-class Steps(NamedTuple):
-    """What the team is shown: some consecutive steps of some worlds."""
+class NetworkInputs(NamedTuple):
+    """Some consecutive steps of some worlds."""
 
-    seen: Sequence[torch.Tensor]
+    observations: Sequence[torch.Tensor]
     """A `PlayerNetwork`'s inputs, each `(worlds, steps, players, ...)`."""
-    members: torch.Tensor
-    """`(worlds, steps, players)`: who plays."""
+    assignment: Assignment
     is_init: torch.Tensor
     """`(worlds, steps)`."""
     memory: torch.Tensor | None
     """`(worlds, players, 2, hidden)`, before the first of the steps."""
 
 
-class Team(nn.Module):
-    """Members share no weights, and no gradient passes between them.
+class ActorCritics(nn.Module):
+    """An `ActorCritic` for each member. They share no weights, and no gradients.
 
     Attributes:
         names: Each member's name.
@@ -92,7 +92,7 @@ class Team(nn.Module):
     """
 
     def __init__(
-        self, env: Any, settings: TrainingSettings, roles: Sequence[str], told: int
+        self, env: Any, settings: TrainingSettings, roles: Sequence[str], extra_features: int
     ) -> None:
         super().__init__()
         kinds = list(roles) if settings.sharing == "roles" and len(roles) > 1 else [None]
@@ -103,49 +103,41 @@ class Team(nn.Module):
             for role in kinds
             for n in numbers
         ]
-        self.members: Any = nn.ModuleList(Member(env, settings, told) for _ in self.names)
+        self.members: Any = nn.ModuleList(
+            ActorCritic(env, settings, extra_features) for _ in self.names
+        )
         self._centralised = settings.algorithm == "mappo"
 
-    def perceive(self, steps: Steps) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """Returns each player's features, and the memory after the last step."""
-        members, memory = steps.members, steps.memory
-        features = self._each(Member.perceive, members, *steps.seen)
-        if memory is None:
-            return features, None
-        outputs = []
-        for time, present in enumerate(features.unbind(1)):
-            kept = memory.masked_fill(steps.is_init[:, time, None, None, None], 0)
-            memory = self._each(Member.remember, members[:, time], present, kept)
-            outputs.append(memory[:, :, 0])
-        return torch.cat([features, torch.stack(outputs, 1)], -1), memory
+    def assign(self, members: torch.Tensor) -> Assignment:
+        return Assignment(members, len(self.members))
 
-    def logits(self, members: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        return self._each(Member.choose, members, features)
+    def encode(self, inputs: NetworkInputs) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Returns each player's features, and the memory after the last step."""
+        assignment = inputs.assignment
+        features = assignment.apply(ActorCritic.encode, self.members, *inputs.observations)
+        if inputs.memory is None:
+            return features, None
+        outputs, memory = [], inputs.memory[:, None]
+        for step, present in enumerate(features.split(1, 1)):
+            kept = memory.masked_fill(inputs.is_init[:, step, None, None, None, None], 0)
+            memory = assignment.at(step).apply(ActorCritic.next_memory, self.members, present, kept)
+            outputs.append(memory[..., 0, :])
+        return torch.cat([features, torch.cat(outputs, 1)], -1), memory[:, 0]
+
+    def logits(self, assignment: Assignment, features: torch.Tensor) -> torch.Tensor:
+        return assignment.apply(ActorCritic.logits, self.members, features)
 
     def values(
-        self, members: torch.Tensor, features: torch.Tensor, history: torch.Tensor
+        self, assignment: Assignment, features: torch.Tensor, history: torch.Tensor
     ) -> torch.Tensor:
-        return self._each(Member.judge, members, self.critic_inputs(features, history))
+        inputs = self.critic_inputs(features, history)
+        return assignment.apply(ActorCritic.state_value, self.members, inputs)
 
     def critic_inputs(self, features: torch.Tensor, history: torch.Tensor) -> torch.Tensor:
-        known = torch.cat([features, history], -1)
-        if self._centralised:
-            known = torch.cat([known, known.detach().mean(-2, keepdim=True).expand_as(known)], -1)
-        return known
-
-    def _each(
-        self, method: Callable[..., torch.Tensor], who: torch.Tensor, *inputs: torch.Tensor
-    ) -> torch.Tensor:
-        """Calls a method of each member, on its own entries of some tensors."""
-        flat = [tensor.flatten(0, who.ndim - 1) for tensor in inputs]
-        if len(self.members) == 1:
-            return method(self.members[0], *flat).unflatten(0, who.shape)
-        order = who.flatten().argsort(stable=True)
-        counts = who.flatten().bincount(minlength=len(self.members)).tolist()
-        parts = (tensor.index_select(0, order).split(counts) for tensor in flat)
-        shares = zip(self.members, counts, *parts, strict=True)
-        outputs = torch.cat([method(member, *own) for member, count, *own in shares if count])
-        return outputs.index_select(0, order.argsort()).unflatten(0, who.shape)
+        own = torch.cat([features, history], -1)
+        if not self._centralised:
+            return own
+        return torch.cat([own, own.detach().mean(-2, keepdim=True).expand_as(own)], -1)
 
     def policies(self, places: Sequence[str]) -> PlayerPolicy | PlayerPopulation:
         """Returns the members as policies, which share their weights."""

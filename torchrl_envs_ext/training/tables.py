@@ -1,9 +1,9 @@
-"""What a run leaves beside its checkpoint: the curve, the social measures and the video."""
+"""What a run leaves beside its checkpoint: the curve and the social measures."""
 
 from __future__ import annotations
 
 import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import replacing
-from torchrl_envs_ext._tables import write_csv
-from torchrl_envs_ext.training.ppo import MEASURED
+from torchrl_envs_ext._tables import new_figure, write_csv
+from torchrl_envs_ext.training.ppo import METRICS
 
-_CURVE = ("frames", "seconds", "cpu_seconds", "reward_per_1000", *MEASURED)
+_CURVE = ("frames", "seconds", "cpu_seconds", "reward_per_1000", *METRICS)
 _SOCIAL = {
     "collective_return": "Collective return",
     "equality": "Equality",
@@ -27,12 +27,12 @@ _EPISODES = ("frames", "steps", *_SOCIAL)
 _POINTS = 50
 
 
-class Records:
+class RunTables:
     """One row for each batch, and one for each finished episode."""
 
     def __init__(self, state: Mapping[str, torch.Tensor] | None, logger: Any) -> None:
         self._logger, self._pandas = logger, _checks.require("pandas", "evaluate")
-        self._figures = _checks.require("matplotlib.figure", "evaluate")
+        _checks.require("matplotlib.figure", "evaluate")  # Now, and not when the run is over.
         self._curve, self._episodes = (
             array.array("d", state[name].numpy().tobytes() if state else b"")
             for name in ("curve", "episodes")
@@ -42,23 +42,23 @@ class Records:
     def latest(self) -> dict[str, float]:
         return dict(zip(_CURVE, self._curve[-len(_CURVE) :] or [0] * len(_CURVE), strict=True))
 
-    def add(self, figures: Mapping[str, float], episodes: TensorDict) -> None:
-        self._curve.extend(figures[name] for name in _CURVE)
+    def add(self, metrics: Mapping[str, float], episodes: TensorDict) -> None:
+        self._curve.extend(metrics[name] for name in _CURVE)
         for row in zip(*(episodes[name].tolist() for name in _EPISODES[1:]), strict=True):
-            self._episodes.extend([figures["frames"], *row])
+            self._episodes.extend([metrics["frames"], *row])
         if self._logger is not None:
             social = {name: episodes[name].nanmean() for name in _SOCIAL}
             known = {name: mean.item() for name, mean in social.items() if not mean.isnan()}
-            for name, value in {**{n: figures[n] for n in _CURVE[1:]}, **known}.items():
-                self._logger.log_scalar(name, value, step=int(figures["frames"]))
+            for name, value in {**{n: metrics[n] for n in _CURVE[1:]}, **known}.items():
+                self._logger.log_scalar(name, value, step=int(metrics["frames"]))
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         return {
             name: torch.tensor(table.to_numpy(float))
-            for name, table in zip(("curve", "episodes"), self.tables(), strict=True)
+            for name, table in zip(("curve", "episodes"), self.data_frames(), strict=True)
         }
 
-    def tables(self) -> tuple[Any, Any]:
+    def data_frames(self) -> tuple[Any, Any]:
         """Returns the curve and the episodes as DataFrames."""
         curve, episodes = (
             self._pandas.DataFrame(np.array(values).reshape(-1, len(names)), columns=names)
@@ -66,18 +66,18 @@ class Records:
         )
         return curve.astype({"frames": int}), episodes.astype({"frames": int, "steps": int})
 
-    def write_tables(self, folder: Path) -> None:
-        for name, table in zip(("curve.csv", "measures.csv"), self.tables(), strict=True):
+    def write(self, folder: Path) -> None:
+        for name, table in zip(("curve.csv", "measures.csv"), self.data_frames(), strict=True):
             write_csv(table, folder / name)
 
     def plot(self, path: Path) -> None:
-        curve, episodes = self.tables()
+        curve, episodes = self.data_frames()
         panels = [
             (curve, "reward_per_1000", "A player's reward in 1,000 steps"),
             (curve, "entropy", "Entropy"),
         ]
         panels += [(episodes, *each) for each in _SOCIAL.items()]
-        figure = self._figures.Figure((11, 5.5), layout="constrained")
+        figure = new_figure(11, 5.5)
         width = max(self.latest["frames"] / _POINTS, 1)
         for axes, (table, name, title) in zip(
             figure.subplots(2, 3, sharex=True).flat, panels, strict=True
@@ -89,16 +89,3 @@ class Records:
         figure.supxlabel("Frames (dots: batches or episodes; lines: their means)")
         with replacing(path) as partial:
             figure.savefig(partial, dpi=100)
-
-
-@torch.no_grad()
-def film(env: Any, policy: Any, steps: int) -> Iterator[torch.Tensor]:
-    """Yields the world's picture while a policy plays, for one episode at most."""
-    data = env.reset()
-    for step in range(steps):
-        yield env.render()
-        data["is_init"] = torch.tensor([step == 0])
-        remembered = policy(data).pop("next", {})
-        data = env.step_mdp(env.step(data)).update(remembered)
-        if data["done"].item():
-            return
