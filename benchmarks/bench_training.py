@@ -1,14 +1,14 @@
-"""Measures `train` against the PPO example of release 0.1.0, which must be in the folder --release.
+"""Measures `train` against TorchRL's own PPO, as examples/ppo.py runs it.
 
-All have one thread, and learn from the same number of frames. `train` runs with its defaults, and
-with the example's two passes over a batch. The time is the CPU time of collecting and learning, as
-each writes it in its curve.csv.
+Both have one thread, the same env and collector, and their own default settings. `train` also runs
+with the example's two passes over a batch. The time is the CPU time of collecting and learning
+after the first batch, as each writes it in its curve.csv.
 """
 
 import argparse
-import os
+import contextlib
+import io
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,72 +16,80 @@ from pathlib import Path
 import pandas
 from timing import table
 
-from torchrl_envs_ext import evaluate, load_policy
+from torchrl_envs_ext import evaluate, load_policy, train
 from torchrl_envs_ext._tables import mean_and_interval
 
-PROJECT = Path(__file__).resolve().parents[1]
-TRAIN = ["-m", "torchrl_envs_ext", "train"]
+sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
+import ppo
+
+PEER = "TorchRL's PPO"
+SUBSTRATES = ["collaborative_cooking__cramped", "coop_mining", "commons_harvest__open"]
 
 
-def measure(package, program, seed, args):
-    """Returns the frames a CPU-second, and the return."""
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "run")
-        flags = ["--out", out, "--frames", args.frames, "--seed", seed, "--video-steps", 0]
-        command = [sys.executable, *map(str, (*program, args.substrate, *flags))]
-        variables = {**os.environ, "PYTHONPATH": str(package)}
-        subprocess.run(command, cwd=package, env=variables, stdout=subprocess.DEVNULL, check=True)
-        last = pandas.read_csv(out / "curve.csv").iloc[-1]
-        return last["frames"] / last["cpu_seconds"], score(load_policy(out / "checkpoint.pt"), args)
+def example(substrate, out, frames, seed):
+    flags = f"--substrate {substrate} --frames {frames} --seed {seed} --video-steps 0"
+    with contextlib.redirect_stdout(io.StringIO()):
+        ppo.main(["--out", out, *flags.split()])
 
 
-def score(policy, args):
-    options = {"episodes": args.episodes, "seed": 1000, "num_workers": 0, "progress": False}
-    return evaluate(policy, args.substrate, **options).episodes["focal_per_capita_return"].mean()
+def ours(**settings):
+    return lambda substrate, out, frames, seed: train(
+        substrate, out, frames=frames, seed=seed, video_steps=0, progress=False, **settings
+    )
 
 
-def summarise(runs):
-    header = "Trainer", "Frames a CPU-second", "Ratio", "Mean return (95%)", "Median", "Range"
-    peer = statistics.geometric_mean(speed for speed, _ in runs["Example"])
-    with table(*header) as row:
-        for name, results in runs.items():
-            speeds, returns = zip(*results, strict=True)
-            speed = statistics.geometric_mean(speeds)
-            mean, low, high = mean_and_interval("mean", pandas.Series(returns), 0.95).values()
-            row(
-                name,
-                f"{speed:,.0f}",
-                f"{speed / peer:.1f}x",
-                f"{mean:.1f} ({low:.1f} to {high:.1f})",
-                f"{statistics.median(returns):.1f}",
-                f"{min(returns):.1f} to {max(returns):.1f}",
-            )
+TRAINERS = {PEER: example, "`train`": ours(), "`train --epochs 2`": ours(epochs=2)}
+
+
+def measure(name, substrate, frames, seed):
+    """Returns the frames a CPU-second, and the policy."""
+    with tempfile.TemporaryDirectory() as out:
+        TRAINERS[name](substrate, out, frames, seed)
+        curve = pandas.read_csv(Path(out, "curve.csv"))
+        timed = curve.iloc[-1] - curve.iloc[0]
+        return timed["frames"] / timed["cpu_seconds"], load_policy(Path(out, "checkpoint.pt"))
+
+
+def compare_speeds(substrates):
+    """Each cell is the median of three runs, which alternate between the trainers."""
+    header = f"{PEER}: frames a CPU-second", "`train`", "Ratio", "`--epochs 2`", "Ratio"
+    with table("Substrate", *header) as row:
+        for substrate in substrates:
+            runs = [
+                [measure(n, substrate, 2560 if n == PEER else 12_288, seed)[0] for n in TRAINERS]
+                for seed in range(3)
+            ]
+            peer, one, two = (float(statistics.median(each)) for each in zip(*runs, strict=True))
+            row(substrate, f"{peer:,.0f}", f"{one:,.0f}", one / peer, f"{two:,.0f}", two / peer)
+
+
+def compare_returns(substrates, frames, seeds):
+    def score(policy, substrate):
+        options = {"episodes": 100, "seed": 1000, "num_workers": 0, "progress": False}
+        return evaluate(policy, substrate, **options).episodes["focal_per_capita_return"].mean()
+
+    with table("Substrate", "Trainer", "Mean return (95%, over the seeds)", "Median") as row:
+        for substrate in substrates:
+            row(substrate, "`random`", f"{score('random', substrate):.1f}", "")
+            for name in TRAINERS:
+                policies = (measure(name, substrate, frames, seed)[1] for seed in range(seeds))
+                returns = pandas.Series([score(policy, substrate) for policy in policies])
+                mean, low, high = mean_and_interval("mean", returns, 0.95).values()
+                interval = f"{mean:.1f} ({low:.1f} to {high:.1f})"
+                row(substrate, name, interval, f"{returns.median():.1f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--release", type=Path, required=True, help="from: git worktree add FOLDER f3adb16")
-    add("--substrate", default="coop_mining")
-    add("--frames", type=int, default=40_960)
-    add("--seeds", type=int, nargs="+", default=range(10), help="returns vary much with the seed")
-    add("--episodes", type=int, default=100)
+    add("substrates", nargs="*", default=SUBSTRATES)
+    add("--returns", type=int, metavar="FRAMES", help="compare the returns after so many frames")
+    add("--seeds", type=int, default=10, help="for --returns, which vary much with the seed")
     args = parser.parse_args()
-    if not (args.release / "examples/ppo.py").is_file():
-        parser.error("--release must name a checkout of a release")
-    trainers = {
-        "Example": (args.release.resolve(), ["examples/ppo.py", "--substrate"]),
-        "`train`": (PROJECT, TRAIN),
-        "`train --epochs 2`": (PROJECT, [*TRAIN, "--epochs", 2]),
-    }
-    print(f"Random play returns {score('random', args):.1f}.")
-    runs = {name: [] for name in trainers}
-    with table("Seed", *(f"{name}: frames/s, return" for name in trainers)) as row:
-        for seed in args.seeds:
-            for name, trainer in trainers.items():
-                runs[name].append(measure(*trainer, seed, args))
-            row(seed, *("{:,.0f}, {:.1f}".format(*results[-1]) for results in runs.values()))
-    summarise(runs)
+    if args.returns:
+        compare_returns(args.substrates, args.returns, args.seeds)
+    else:
+        compare_speeds(args.substrates)
 
 
 if __name__ == "__main__":
