@@ -13,7 +13,7 @@ from torchrl_envs_ext.evaluation.baselines import read_agents, read_ranges
 RETURN = "focal_per_capita_return"
 HEADER = f"scenario,mapla,{RETURN}\n"
 TEXT = HEADER + "x,acb,2.5\nx,acb,5\nx,random,-4\nx,exploiter_acb,12\nx,exploiter_acb,1\n"
-TEXT += "x,exploiter_vmpo,-50\nx,exploiter_vmpo,11\nx,opre,\nflat,acb,99\n"
+TEXT += "x,exploiter_vmpo,-50\nx,exploiter_vmpo,11\nflat,acb,99\n"
 RANGES, AGENTS = {"x": [-4, 12]}, {"x": {"acb": 3.75, "random": -4, "exploiter": 6.5}}
 
 
@@ -29,6 +29,12 @@ def test_ranges_span_the_runs_with_the_best_exploiter_only(tmp_path):
         assert (
             read_ranges(tmp_path / "a.csv", ["absent"]) == {} == read_agents(tmp_path / "a.csv", [])
         )
+
+
+def test_a_run_without_a_return_is_left_out_with_a_warning(tmp_path):
+    path = saved(tmp_path / "a.csv", TEXT + "x,opre,\nx,exploiter_opre,n/a\n")
+    with pytest.warns(UserWarning, match="runs of x with no return"):
+        assert (read_ranges(path, ["x"]), read_agents(path, ["x"])) == (RANGES, AGENTS)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +72,7 @@ def test_a_feather_file_may_have_an_index(tmp_path, index, drop):
         (TEXT + "x,acb,-1e308", "'-1e308'"),
         (TEXT + "x,acb,high", "'high'"),
         (TEXT + 'x,acb,"1,234"', "'1,234'.*written as 1234.5"),
+        (TEXT.replace(",", ";").replace(".", ",") + "x;acb;1.234", "'2,5'"),
         (TEXT + "x,acb,1,5", "not a table"),
         (TEXT + ",acb,3", "the scenario ''"),
         (TEXT + "x,,3", "the mapla ''"),

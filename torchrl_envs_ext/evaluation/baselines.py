@@ -25,6 +25,11 @@ _EARLIER_BOT = "clean_up__puppet_sanctioning_alternator_nice_0"
 def read_ranges(path: str | os.PathLike[str], names: Collection[str]) -> dict[str, list[float]]:
     """Returns the worst and the best training run's return, for the scenarios that have both."""
     runs = _read_runs(Path(path), names)
+    if lacking := sorted(set(runs["scenario"][runs[RETURN].isna()])):
+        warnings.warn(
+            f"{path} has runs of {', '.join(lacking)} with no return. They are left out.",
+            stacklevel=3,
+        )
     spans = runs.groupby("scenario")[RETURN].agg(["min", "max"]).query("min < max")
     ranges = {name: spans.loc[name].tolist() for name in names if name in spans.index}
     if missing := [name for name in names if name not in ranges]:
@@ -47,7 +52,7 @@ def read_agents(
     path: str | os.PathLike[str], names: Collection[str]
 ) -> dict[str, dict[str, float]]:
     """Returns each published agent's mean return over its training runs, by scenario."""
-    means = _read_runs(Path(path), names).groupby(["scenario", "mapla"])[RETURN].mean()
+    means = _read_runs(Path(path), names).dropna().groupby(["scenario", "mapla"])[RETURN].mean()
     return {name: means[name].to_dict() for name in names}
 
 
@@ -59,25 +64,27 @@ def _is_of_another_bot(path: Path) -> bool:
 
 def _read_runs(path: Path, names: Collection[str]) -> Any:
     """As in DeepMind's notebook, of the exploiters only the kind with the best run counts."""
-    table = _read_table(path).dropna(subset=RETURN)
+    table = _read_table(path).dropna(how="all")
     table = table.assign(**{name: table[name].str.lower() for name in _COLUMNS[:2]})
-    written = table[RETURN]
-    # Commas that cannot all be between thousands are decimal ones.
-    with_comma = written[written.str.contains(",")]
-    if not with_comma.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?").all():
+    written = table[RETURN].dropna()
+    # Without any point, commas that cannot all be between thousands are decimal ones.
+    thousands = written[written.str.contains(",")].str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
+    if not (thousands.all() or written.str.contains(".", regex=False).any()):
         written = written.str.replace(",", ".")
     runs = table.assign(**{RETURN: written.map(_number).astype(float)})
     wanted = runs["scenario"].isin(list(names)) | runs["scenario"].isna()
-    for row in runs.index[wanted & runs.isna().any(axis=1)]:
+    for row in runs.index[wanted & table[RETURN].notna() & runs.isna().any(axis=1)]:
         scenario, agent, value = table.loc[row].fillna("")
         raise ValueError(
             f"{path} has a run with the scenario {scenario!r}, the mapla {agent!r} and the return "
             f"{value!r}. Each needs both names and a finite number, written as 1234.5. Mend that "
             "row, or delete it."
         )
-    runs = runs[wanted]
-    exploits = runs["mapla"].str.startswith("exploiter_").astype(bool)
-    best = runs.loc[runs[exploits].groupby("scenario")[RETURN].idxmax()].set_index("scenario")
+    runs = runs[wanted].dropna(subset="scenario")
+    exploits = runs["mapla"].str.startswith("exploiter_", na=False).astype(bool)
+    best = runs.loc[runs[exploits].dropna().groupby("scenario")[RETURN].idxmax()].set_index(
+        "scenario"
+    )
     counts = ~exploits | (runs["mapla"] == runs["scenario"].map(best["mapla"].to_dict()))
     return runs.assign(mapla=runs["mapla"].mask(exploits, "exploiter"))[counts]
 
