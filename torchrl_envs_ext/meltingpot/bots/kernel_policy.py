@@ -19,7 +19,14 @@ from torchrl_envs_ext.policies.network import PlayerNetwork
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 from torchrl_envs_ext.protocol import Failures
 
-_SETTINGS = ("in_keys", "out_keys", "distribution_class", "distribution_kwargs")
+_SETTINGS = (
+    "in_keys",
+    "out_keys",
+    "distribution_class",
+    "distribution_kwargs",
+    "generator",
+    "num_samples",
+)
 
 
 def is_plain(policy: Any) -> bool:

@@ -174,15 +174,12 @@ class BatchCalls(_CallingRunner):
         return kept
 
     def save(self, row: int) -> Memory:
-        # As bytes, since NumPy lacks some of torch's dtypes.
-        return {
-            json.dumps([key, str(kept.dtype)]): kept[row, ..., None]
-            .cpu()
-            .view(torch.uint8)
-            .numpy()
-            .copy()
-            for key, kept in self._memory.items()
-        }
+        saved = {}
+        for key, kept in self._memory.items():
+            # As bytes, since NumPy lacks some of torch's dtypes.
+            data = kept[row, ..., None].cpu().view(torch.uint8)
+            saved[json.dumps([key, str(kept.dtype)])] = data.numpy().copy()
+        return saved
 
     def load(self, row: int, saved: Memory) -> None:
         super().load(row, saved)
