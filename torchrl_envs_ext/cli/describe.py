@@ -59,7 +59,7 @@ def _arguments(blueprint: Any) -> list[dict[str, Any]]:
     """Lists each argument's different values, and who has them."""
     from torchrl_envs_ext.meltingpot import catalogue
     from torchrl_envs_ext.meltingpot.stock import components
-    from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+    from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
     config, script = catalogue.get_config(blueprint.name), blueprint.settings(0).script()
     with seeded_globals(0):

@@ -79,7 +79,7 @@ class Views:
         for view in facts["views"]:
             self.by_name[view["name"]] = None
             if "window" in view:
-                left, right, forward, backward = view["window"]
+                left, right, forward, backward = map(int, view["window"])  # As dmlab2d does.
                 sprite_map = tuple(sorted((view["spriteMap"] or {}).items()))
                 self.by_name[view["name"]] = View(
                     left, right, forward, backward, view["centered"], view["follows"], sprite_map

@@ -6,6 +6,7 @@ from tensordict import TensorDictBase
 
 from torchrl_envs_ext.core.rows import Rows
 from torchrl_envs_ext.meltingpot.observing.text import describe_values, describe_view
+from torchrl_envs_ext.meltingpot.observing.words import phrases
 from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -16,7 +17,7 @@ class Describer:
     """Reads the players' views from an env's rows, in the ids of `atlas`."""
 
     def __init__(self, atlas: Atlas, rows: Rows) -> None:
-        self._atlas, self._rows = atlas, rows
+        self._atlas, self._phrases, self._rows = atlas, phrases(atlas), rows
 
     def describe(self, player: int, seen: TensorDictBase, places: int | None) -> list[str]:
         """Returns a text for each row. `seen` holds the player's observations, by row."""
@@ -24,6 +25,6 @@ class Describer:
         views = self._rows.call("view_tiles", range(self._rows.size), player, self._atlas)
         for row, (tiles, eye) in enumerate(views):
             values = {key: value[row].double().numpy() for key, value in own.items()}
-            lines = describe_view(tiles, self._atlas.names, eye, places) + describe_values(values)
-            texts.append("\n".join(lines))
+            view = describe_view(tiles, self._atlas.names, self._phrases, eye, places)
+            texts.append("\n".join(view + describe_values(values)))
         return texts

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.stock.values import as_python
 
 NAMES = ("POSITION", "ORIENTATION", "ON_MAP", "VISIBLE_PLAYERS")
 PLACE = NAMES[:3]
 
 
 def checked_names(given: Any) -> tuple[str, ...]:
+    given = as_python(given)
     if isinstance(given, str) or not isinstance(given, Sequence | set | frozenset):
         raise ValueError(
             f"extra_observations must be a list of names from {', '.join(NAMES)}; got {given!r}."

@@ -1,12 +1,12 @@
-"""Checks of a game's config, roles and prefab overrides."""
+"""Checks of a game's config and roles."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.stock.values import as_python
 
 _MOST_PLAYERS = 1000
 _CONFIG_KEYS = (
@@ -32,26 +32,9 @@ def check_config(config: Any) -> None:
         )
 
 
-def check_placed(
-    overrides: Mapping[str, Any], reached: Mapping[str, set[str | None]], placed: set[str]
-) -> None:
-    for component, prefabs in reached.items():
-        if prefabs.isdisjoint({None, "avatar", *placed}):
-            warnings.warn(
-                f"component_overrides changes {component!r}, which nothing on this map has, so it "
-                f"has no effect. It belongs to: {', '.join(sorted(map(str, prefabs)))}.",
-                stacklevel=2,
-            )
-    for prefab in sorted(overrides.keys() - placed - {"avatar"}):
-        warnings.warn(
-            f"prefab_overrides changes {prefab!r}, which is not on this map, so it has no "
-            f"effect. The map has: {', '.join(sorted(placed))}.",
-            stacklevel=2,
-        )
-
-
 def checked_roles(config: Any, roles: Sequence[str] | None, count: int | None) -> tuple[str, ...]:
     """Returns each player's role. `count` is `num_players`."""
+    roles, count = as_python(roles), as_python(count)
     if count is not None:
         count = _checks.integer("num_players", count, minimum=1, maximum=_MOST_PLAYERS)
     if roles is None:
@@ -70,18 +53,3 @@ def checked_roles(config: Any, roles: Sequence[str] | None, count: int | None) -
     _checks.integer("The number of roles", len(roles), minimum=1, maximum=_MOST_PLAYERS)
     valid = getattr(config, "valid_roles", roles)
     return tuple(_checks.one_of("role", role, valid) for role in roles)
-
-
-def check_overrides(overrides: Any, prefabs: Any) -> None:
-    form = "prefab_overrides must have the form {prefab: {component: {argument: value}}}."
-    if not isinstance(overrides, Mapping):
-        raise ValueError(form)
-    for prefab, changes in overrides.items():
-        _checks.one_of("prefab in prefab_overrides:", prefab, prefabs.keys())
-        if not isinstance(changes, Mapping):
-            raise ValueError(form)
-        present = [entry["component"] for entry in prefabs[prefab]["components"]]
-        for component, arguments in changes.items():
-            _checks.one_of(f"component of the prefab {prefab!r}:", component, present)
-            if not isinstance(arguments, Mapping):
-                raise ValueError(form)

@@ -1,6 +1,9 @@
 """Tells whether a level's Lua is the one that our rules were checked against.
 
-Ours stand in for it only if every Lua file that the level can load has the recorded hash.
+Ours stand in for it only if every Lua file that the level can load has a recorded hash.
+
+Earlier releases have the same levels. Their shared modules differ in comments, and in that they
+do not check a state's name before dmlab2d does.
 """
 
 from __future__ import annotations
@@ -31,8 +34,9 @@ def _digest(*folders: Path) -> str:
     return digest.hexdigest()
 
 
-def _shared_digest(lua: Path) -> str:
-    return _digest(lua / "modules", *(lua / "levels" / name for name in _SHARED_LEVELS))
+def shared_folders(lua: Path) -> list[Path]:
+    """Returns the folders whose components any level may use."""
+    return [lua / "modules", *(lua / "levels" / name for name in _SHARED_LEVELS)]
 
 
 def _dmlab2d_digest(package: Path) -> str:
@@ -53,11 +57,10 @@ def difference(root: Path, script: Path) -> str | None:
         or level.name not in _recorded()["levels"]
     ):
         return f"{script} is a level of your own"
-    pinned = f"Melting Pot {source.PINNED_VERSION}'s"
     if _digest(level) != _recorded()["levels"][level.name]:
-        return f"the Lua in {level} is not {pinned}"
-    if _shared_digest(lua) != _recorded()["shared"]:
-        return f"the shared Lua modules in {lua} are not {pinned}"
+        return f"the Lua in {level} is not Melting Pot {source.PINNED_VERSION}'s"
+    if _digest(*shared_folders(lua)) not in _recorded()["shared"].values():
+        return f"the shared Lua modules in {lua} are not those of a Melting Pot release"
     if package and _dmlab2d_digest(package) != _recorded()["dmlab2d_lua"]:
         return f"the Lua in {package} is not that of dmlab2d {_recorded()['dmlab2d']}"
     return None
@@ -70,7 +73,7 @@ def installed_hashes() -> dict[str, object]:
     return {
         "dmlab2d": dmlab2d_version(),
         "dmlab2d_lua": _dmlab2d_digest(Path(str(source.require_engine().__file__)).parent),
-        "shared": _shared_digest(lua),
+        "shared": {source.version(): _digest(*shared_folders(lua))},
         "levels": {script.parent.name: _digest(script.parent) for script in scripts},
     }
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 MOST_CELLS = 250_000
-"""On either engine. The Lua takes minutes to build that many."""
-_LEGEND = "simulation.charPrefabMap."
+MOST_OBJECTS = 60_000
+"""On either engine. The Lua takes gigabytes to build that many."""
 _NOT_ONE_CELL = re.compile("[^\n -~]")
 
 
@@ -34,17 +34,23 @@ def tidy_layout(config: Any) -> str | None:
     return typed
 
 
-def check_size(cells: int) -> None:
-    if cells > MOST_CELLS:
+def check_objects(count: int) -> None:
+    if count > MOST_OBJECTS:
+        raise ValueError(
+            f"The map places {count:,} objects, counting each floor and each option of a random "
+            f"choice, and the limit is {MOST_OBJECTS:,}. Make it smaller."
+        )
+
+
+def check_cells(rows: Sequence[str]) -> None:
+    if (cells := len(rows) * max(map(len, rows))) > MOST_CELLS:
         raise ValueError(f"The map has {cells:,} cells, and the limit is {MOST_CELLS:,}.")
 
 
 def checked(built: str, typed: str | None) -> str:
     """Returns the map for the settings. Saved states hold a hash of it, so it stays as typed."""
     text = as_on_unix(typed if typed and built == _tidy(typed) else built)
-    rows = text.strip("\n").split("\n")
-    check_size(len(rows) * max(map(len, rows)))
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(text.strip("\n").split("\n"), 1):
         if odd := _NOT_ONE_CELL.search(row):
             warnings.warn(
                 f"Row {number} of the map holds {odd[0]!r}. Each byte is one cell, so the map may "
@@ -53,13 +59,3 @@ def checked(built: str, typed: str | None) -> str:
             )
             break
     return text
-
-
-def placed_prefabs(flat: Mapping[str, str]) -> set[str]:
-    """Returns the names of the prefabs that flattened settings can put on their map."""
-    symbols = set(flat.get("simulation.map", ""))
-    return {
-        value
-        for key, value in flat.items()
-        if key.startswith(_LEGEND) and key[len(_LEGEND)] in symbols and not key.endswith(".type")
-    }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext.meltingpot.stock import source
+from torchrl_envs_ext.meltingpot.stock.values import as_python
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +79,8 @@ def leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
             # A ConfigDict's keys cannot hold a dot, so "$" stands for one.
             step = str(key).replace("$", ".")
             yield from leaves(f"{path}.{step}" if path else step, entry)
+    elif hasattr(value, "__array__"):
+        yield from leaves(path, as_python(value))
     else:
         raise ValueError(
             f"The setting {path} is a {type(value).__name__}. Use numbers, text, lists and dicts."

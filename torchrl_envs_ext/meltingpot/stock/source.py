@@ -51,7 +51,26 @@ def installed() -> Path | None:
             folder = Path(package).absolute().parent
             if _has_games(folder):
                 return folder
+            _refuse_unreadable_fork(Path(package))
     return None
+
+
+def _refuse_unreadable_fork(package: Path) -> None:
+    """Stock's games must not stand in for a package that has games of its own."""
+    if (package / "python/configs/substrates").is_dir():
+        problem = (
+            "has the layout of Melting Pot 2.1 or earlier, and only that of 2.2 and later can be "
+            "played. Carry its changes over to such a checkout"
+        )
+    elif any((package / name).is_dir() for name in ("configs/substrates", "lua")):
+        missing = next(name for name in _LANDMARKS if not (package / name).is_file())
+        problem = f"lacks {missing}. Put its whole checkout on the path"
+    else:
+        return
+    raise ImportError(
+        f"The meltingpot package in {package} {problem}, or take it off the path to play the "
+        "stock games."
+    )
 
 
 def cached() -> Path | None:

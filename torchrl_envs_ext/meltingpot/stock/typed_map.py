@@ -1,15 +1,14 @@
-"""`ascii_map=`: a map as a person typed it, and the legend that it is checked against."""
+"""`ascii_map=`: a map as a person typed it."""
 
 from __future__ import annotations
 
 import dataclasses
+import statistics
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from torchrl_envs_ext.meltingpot.stock import maps
-
-EMPTY = "empty"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +51,8 @@ class TypedMap:
 
     def _check_shape(self) -> None:
         widths = [len(row) for row in self.rows]
-        maps.check_size(len(widths) * max(widths))
-        usual = max(dict.fromkeys(widths), key=widths.count)
+        maps.check_cells(self.rows)
+        usual = statistics.mode(widths)
         for line, width in enumerate(widths, self.first_line):
             if width != usual:
                 raise ValueError(
@@ -72,36 +71,19 @@ class TypedMap:
             )
 
     def check_characters(self, legend: Mapping[str, str]) -> None:
-        for line, (row, margin) in enumerate(
-            zip(self.rows, self.margins, strict=True), self.first_line
-        ):
-            for column, character in enumerate(row, margin + 1):
+        for row, cells in enumerate(self.rows):
+            for column, character in enumerate(cells):
                 if character not in legend:
                     known = ", ".join(f"{each!r} ({name})" for each, name in legend.items())
                     raise ValueError(
-                        f"ascii_map has the unknown character {character!r} at line {line}, "
-                        f"column {column}. This substrate has: {known}."
+                        f"ascii_map has the unknown character {character!r} at "
+                        f"{self.place(row, column)}. This substrate has: {known}."
                     )
+
+    def place(self, row: int, column: int) -> str:
+        """Says where a cell stood in the text."""
+        return f"line {self.first_line + row}, column {self.margins[row] + column + 1}"
 
 
 def _margin(lines: list[str]) -> int:
     return min((len(line) - len(line.lstrip(" \t")) for line in lines if line.strip()), default=0)
-
-
-def legend_entries(simulation: Any) -> dict[str, Any]:
-    given = simulation.get("charPrefabMap") or {}
-    return {str(key).replace("$", "."): entry for key, entry in given.items()}
-
-
-def legend(entries: Mapping[str, Any], stock_map: str) -> dict[str, str]:
-    """Says what each character is. Those of the stock map that stand for nothing are empty."""
-    characters = sorted({" ", *entries, *stock_map} - {"\n"})
-    return {each: _spell(entries[each]) if each in entries else EMPTY for each in characters}
-
-
-def _spell(entry: Any, nested: bool = False) -> str:
-    if not (hasattr(entry, "keys") and {"list", "type"} <= set(entry.keys())):
-        return str(entry)
-    parts = dict.fromkeys(_spell(item, True) for item in entry["list"])
-    text = (" or " if entry["type"] == "choice" else " + ").join(parts)
-    return f"({text})" if nested and len(parts) > 1 else text
