@@ -1,14 +1,16 @@
 """Measures the native engine without TorchRL. docs/performance.md gives the method.
 
-`rules` and `building` compare it with release 0.1.0, whose package must be in the folder --release.
+`rules` and `building` compare it with stock's Lua, and need the stock dm-meltingpot package.
 """
 
 import argparse
+import functools
 import json
-import os
+import multiprocessing
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,18 +26,28 @@ from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig, StepArrays
 
-HERE = Path(__file__).parent
+
+@functools.cache
+def stock_lua(name):
+    command = [sys.executable, Path(__file__).with_name("stock_lua.py"), name]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(printed.splitlines()[-1])  # The Lua prints its warnings before it.
 
 
-def in_new_process(job, name, package=HERE.parent):
-    command = [sys.executable, HERE / "either_release.py", job, name]
-    variables = {**os.environ, "PYTHONPATH": str(package)}
-    return json.loads(
-        subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True).stdout
-    )
+def in_a_fork(function, *arguments):
+    """Keeps the games that it compiles out of this process's caches."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
-def engine_seconds(name, rows, threads=1, observations=None, frames=EPISODE):
+def build_seconds(name, rows):
+    start = time.process_time()
+    with MeltingpotEnv(name, seed=0, observations="tiles", num_envs=rows) as env:
+        env.reset()
+        return time.process_time() - start
+
+
+def engine_seconds(name, rows, clock, threads=1, observations=None, frames=EPISODE):
     """Returns the seconds of one row's step, with the resets that fall due and a first one."""
     blueprint = Blueprint(name)
     atlas = take_census(blueprint, "native") if observations == "tiles" else None
@@ -50,7 +62,7 @@ def engine_seconds(name, rows, threads=1, observations=None, frames=EPISODE):
     everyone = np.ones(rows, np.bool_)
 
     def play():
-        start, failures = time.perf_counter(), batch.reset(everyone, episodes)
+        start, failures = clock(), batch.reset(everyone, episodes)
         for actions[...] in drawn:
             failures |= batch.step(everyone, arrays)
             if np.count_nonzero(arrays.endings):
@@ -58,24 +70,25 @@ def engine_seconds(name, rows, threads=1, observations=None, frames=EPISODE):
             if observations:
                 failures |= batch.observe(everyone, out)
         assert not failures, failures
-        return (time.perf_counter() - start) / frames / rows
+        return (clock() - start) / frames / rows
 
     return min(play() for _ in range(3))
 
 
 def rules(args):
-    with table("Substrate", "Tuned Lua (µs)", "Native (µs)", "Ratio") as row:
+    with table("Substrate", "Stock's Lua (µs)", "Native (µs)", "Ratio") as row:
         for name in args.names:
-            theirs, ours = in_new_process("frame", name, args.release), engine_seconds(name, 16)
+            theirs = stock_lua(name)["frame"]
+            ours = in_a_fork(engine_seconds, name, 16, time.process_time)
             row(name, f"{theirs * 1e6:.0f}", f"{ours * 1e6:.2f}", theirs / ours)
 
 
 def building(args):
-    header = ["0.1.0 (s)", "Now (s)", "Ratio", "256 rows (s)"]
-    with table("Substrate", *header) as row:
+    catalogue.substrates()  # Imports the configs, as stock has by the time that it is timed.
+    with table("Substrate", "Stock's Lua (s)", "One env (s)", "Ratio", "256 envs (s)") as row:
         for name in args.names:
-            theirs = in_new_process("build", name, args.release)
-            ours, many = in_new_process("build", name), in_new_process("build_many", name)
+            theirs = stock_lua(name)["build"]
+            ours, many = (in_a_fork(build_seconds, name, rows) for rows in (None, 256))
             row(name, f"{theirs:.2f}", f"{ours:.2f}", theirs / ours, f"{many:.2f}")
 
 
@@ -87,7 +100,9 @@ def threads(args):
         for name in args.names:
             cells = []
             for rows, form in cases.values():
-                one, two = (engine_seconds(name, rows, count, form, 200) for count in (1, 2))
+                one, two = (
+                    engine_seconds(name, rows, time.perf_counter, n, form, 200) for n in (1, 2)
+                )
                 cells += [f"{one * 1e6:.1f}", one / two]
             row(name, *cells)
 
@@ -110,10 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--names", nargs="+", default=PANEL, help='substrates, or "all"')
-    parser.add_argument("--release", type=Path, help="from: git worktree add FOLDER f3adb16")
     args = parser.parse_args()
-    if {"rules", "building"} & {*args.parts} and not (args.release and args.release.is_dir()):
-        parser.error("--release must name a checkout of release 0.1.0")
     if args.names == ["all"]:
         args.names = catalogue.substrates()
     torch.set_num_threads(1)

@@ -1,8 +1,8 @@
 """Plays the native engine beside the Lua one, and tells where they first differ."""
 
 import collections
-import contextlib
 import itertools
+import re
 
 import numpy as np
 import players
@@ -17,12 +17,18 @@ PICTURE_EVERY = 25
 COMPARED = set()  # The kinds of event on which the engines have agreed, for `make coverage`.
 
 
-def compare(game, frames, *, seed=0, style="mixed", script=(), **options):
+class BothRaised(AssertionError):
+    """The rules failed on both engines in one frame, where the game was meant to play."""
+
+
+def compare(game, frames, *, seed=0, style="mixed", script=(), raises=None, **options):
     """Plays `frames` frames across resets, and returns how often each event happened.
 
     `script` gives the first frames' actions. `style` is one of `players.STYLES`, or a function
-    from the env and its last output to the actions. An error in the rules must come on both
-    engines in the same frame, and counts as the event "LuaError".
+    from the env and its last output to the actions.
+
+    With `raises`, the rules must instead fail within those frames, on both engines in the same
+    one, and the native engine's message must match it. Play ends with the reset after that.
     """
     options = {**OPTIONS, "seed": seed, **options}
     with (
@@ -37,18 +43,20 @@ def compare(game, frames, *, seed=0, style="mixed", script=(), **options):
             if ours is None or ours["done"]:
                 ours, theirs = native.reset(), lua.reset()
             elif frame > frames:
+                assert raises is None, f"neither engine raised in {frames} frames"
                 return seen
             else:
                 action = next(script, None)
                 action = torch.as_tensor(policy(native, ours) if action is None else action).long()
                 ours, theirs = _step(native, ours, action), _step(lua, theirs, action)
             where = f"at frame {lua.num_cycles} of the episode with seed {lua.episode_seed}"
-            assert (ours is None) == (theirs is None), f"only one engine raised {where}"
-            if ours is None:
-                seen["LuaError"] += 1
-                if frame > frames:
-                    return seen
-                continue
+            if errors := [each for each in (ours, theirs) if isinstance(each, LuaError)]:
+                assert len(errors) == 2, f"only one engine raised {where}: {errors[0]}"
+                if raises is None:
+                    raise BothRaised(f"both engines raised {where}: {ours}")
+                assert re.search(raises, str(ours)), f"both engines raised something else: {ours}"
+                _assert_same(native, native.reset(), lua, lua.reset(), "after the error", True)
+                return seen
             _assert_same(native, ours, lua, theirs, where, frame % PICTURE_EVERY == 0)
             names = [name for name, _ in native.events()]
             seen.update(names)
@@ -58,8 +66,10 @@ def compare(game, frames, *, seed=0, style="mixed", script=(), **options):
 
 
 def _step(env, data, action):
-    with contextlib.suppress(LuaError):
+    try:
         return env.step(data.set(("agents", "action"), action))["next"]
+    except LuaError as error:
+        return error
 
 
 def _assert_same(native, ours, lua, theirs, where, with_pictures):

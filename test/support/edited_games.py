@@ -152,22 +152,15 @@ def act_out(config, *letters, **options):
     return _watch(config, None, note, letters, **options), rewards
 
 
-class _Restarted(Exception):
-    pass
-
-
-def assert_both_raise(config, *, roles, actions=None, frames=200, **options):
+def assert_both_raise(config, reason, *, roles, actions=None, frames=200, **options):
     """Plays at random, with some or all of the actions, until both engines raise in one frame."""
-    rng, calls = np.random.default_rng(0), itertools.count()
+    rng = np.random.default_rng(0)
 
     def style(env, _):
-        if next(calls) > env.num_cycles:  # No episode ends this soon unless it raises.
-            raise _Restarted
         names = env.action_names
         return rng.choice([names.index(name) for name in actions or names], len(roles))
 
-    with pytest.raises(_Restarted):
-        both_engines.compare(config, frames, style=style, roles=roles, **options)
+    both_engines.compare(config, frames, style=style, roles=roles, raises=reason, **options)
 
 
 def assert_refused(config, reason, *, lua_plays=None, **options):

@@ -42,6 +42,8 @@ def build(game, *, seed, episode_seed, roles=None, prefab_overrides=None):
         f"dofile [[{Path(__file__).resolve().with_name('reference_pairs.lua')}]]\n"
         # The interpreter gives the same results, and cannot thrash in a crowded process.
         "if jit then jit.off() end\n"
+        # Only log lines and error messages use it, and it would take half of the build's time.
+        "require('common.helpers').tostring = function() return '' end\n"
         f"package.path = [[{folder}/?.lua;]] .. package.path\n"
         f"local level = dofile [[{folder}/init.lua]]\n"
         f"{_MENDS.get(folder.name, '')}\n"

@@ -32,7 +32,6 @@ def play(*edits, frames=120, **observed):
 def test_the_default_sanctions():
     seen = play(more_levels(3), omit(MARKING, "hitLogic", "recoveryTime"))
     assert seen["sanctioning"] > 12
-    assert not seen["LuaError"]
 
 
 def test_stuns_removals_and_recovery():
@@ -83,7 +82,7 @@ def test_zaps_that_remove_at_once_are_tallied():
 )
 def test_errors_come_in_the_same_frame(edits):
     config = small_game(NAME, ROOM, QUICK, *edits)
-    assert_both_raise(pictures_only(config), roles=FOUR)
+    assert_both_raise(pictures_only(config), "", roles=FOUR)
 
 
 def holding(*metrics):

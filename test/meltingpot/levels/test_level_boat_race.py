@@ -248,11 +248,11 @@ FAR_RIGHT = "\n".join(row and "W" * 13 + row for row in CREEK.split("\n"))
     ],
 )
 def test_errors(config, script):
-    assert act_out(config, script, script)[0]["LuaError"] >= 1
+    act_out(config, script, script, raises="")
 
 
 def test_a_forced_start_needs_a_player_for_each_boat():
-    assert act_out(creek(FORCED, players(1), ascii_map=TWO_BOATS), ".")[0]["LuaError"] == 1
+    act_out(creek(FORCED, players(1), ascii_map=TWO_BOATS), ".", raises="")
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_prefab_overrides():
     },
 )
 def test_errors_in_play(edits):
-    assert play(bank(*edits), 30, style="biased")["LuaError"]
+    play(bank(*edits), 30, style="biased", raises="")
 
 
 @cases(

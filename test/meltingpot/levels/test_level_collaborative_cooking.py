@@ -85,7 +85,7 @@ def test_two_cooks_reach_for_one_counter(turns):
 def test_an_inventory_on_the_floor():
     loose = part("Inventory", playerIndex=-1, emptyState="empty", waitState="empty")
     config = kitchen(listed(thing("loose", {"empty": {}}, loose)), ascii_map="x#\nPO")
-    assert not play(config, None, "i>i")["LuaError"]
+    play(config, None, "i>i")
 
 
 @cases("turn", {}, {"pot": ".", "counter": "<", "hatch": ">>"})
@@ -97,7 +97,7 @@ def test_a_beam_from_somebody_who_is_no_cook(turn):
     config = with_control(
         kitchen(dismiss, zapper(beamRadius=0), control_spec("fireZap")), "fireZap"
     )
-    assert play(config, None, turn + "z")["LuaError"]
+    play(config, None, turn + "z", raises="")
 
 
 @cases(
@@ -189,7 +189,7 @@ def empty_handed(settings):
 )
 def test_errors_in_play(error):
     edits, script = error
-    assert play(kitchen(*edits), None, script)["LuaError"]
+    play(kitchen(*edits), None, script, raises="")
 
 
 @cases(

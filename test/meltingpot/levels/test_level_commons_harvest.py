@@ -93,7 +93,7 @@ def test_regrowth(edits):
 def test_many_waiting_apples_at_a_high_rate():
     edits = starting("appleWait_0"), regrow(radius=0, regrowthProbabilities=[0.4])
     seen = play(orchard(*edits, top(maxEpisodeLengthFrames=6), ascii_map=FIELD), 24)
-    assert seen["ending"] >= 3 and not seen["LuaError"]
+    assert seen["ending"] >= 3
 
 
 @cases("ascii_map", {"tiny": "AQ\nAP\nAA"}, {"one row": "AQAPA", "wide": FIELD})
@@ -138,7 +138,7 @@ def test_prefab_overrides(name):
     },
 )
 def test_errors_in_play(edit):
-    assert play(orchard(edit), 40, style="biased")["LuaError"]
+    play(orchard(edit), 40, style="biased", raises="")
 
 
 @pytest.mark.sweep

@@ -85,7 +85,7 @@ def test_a_window_that_never_closes_and_rates_out_of_range():
 def test_a_miner_who_is_not_paid_needs_no_price():
     config = pit(UNPAID, arguments(MineBeam={"agentRole": "stranger"}), rates=(0.5, 0.5))
     seen = compare(config, 30, roles=FOUR, style="random")
-    assert seen["extraction"] and not seen["LuaError"]
+    assert seen["extraction"]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_errors_come_in_the_same_frame(changes):
         arguments(**changes),
         rates=(0, 1),
     )
-    assert compare(config, 1, roles=FOUR, script=[[MINE] * 4])["LuaError"]
+    compare(config, 1, roles=FOUR, script=[[MINE] * 4], raises="")
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_without_a_parent_a_child_that_starves_stays_away():
     with pytest.warns(UserWarning, match="stays away"):
         seen = play(config, meal * 3 + [(NOOP,)] * 20, roles=["child"])
     assert (seen["player_hunger_reset"], seen["player_wait"]) == (3, 1)
-    assert seen["player_respawned"] == seen["LuaError"] == 0
+    assert not seen["player_respawned"]
 
 
 @pytest.mark.parametrize("observations", ["tiles", "rgb"])
@@ -148,8 +148,7 @@ def test_children_without_a_parent_play_as_stock_until_it_fails():
 @pytest.mark.sweep
 @pytest.mark.parametrize("roles", [["child", "child"], ["parent"], ["parent", "child"] * 4])
 def test_the_stock_map_with_other_roles(roles):
-    seen = compare(edited("daycare"), 320, roles=roles, observations="rgb", style="biased")
-    assert not seen["LuaError"]
+    compare(edited("daycare"), 320, roles=roles, observations="rgb", style="biased")
 
 
 @pytest.mark.sweep
@@ -224,14 +223,14 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(name):
     ascii_map, edits, script = ERRORS[name]
     config = game(ascii_map, SURE_HANDS, *edits)
-    assert play(pictures_only(config), script)["LuaError"]
+    play(pictures_only(config), script, raises="")
 
 
 @pytest.mark.sweep
 def test_holding_needs_the_turn_control():
     config = game("ax\n12", SURE_HANDS, arguments(Avatar={"actionOrder": ["move", "grasp"]}))
     config.action_set = [{"move": 0, "grasp": 0}, {"move": 0, "grasp": 1}]
-    assert play(config, [(0, 0), (1, 0), (0, 0)], style=lambda *_: (0, 0))["LuaError"]
+    play(config, [(0, 0), (1, 0), (0, 0)], style=lambda *_: (0, 0), raises="")
 
 
 @pytest.mark.parametrize("engine", ["native", "lua"])

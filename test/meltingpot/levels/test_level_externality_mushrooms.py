@@ -116,7 +116,7 @@ def test_only_avatars_eat_and_only_the_live_states():
     ],
 )
 def test_errors_come_in_the_same_frame(edit):
-    assert_both_raise(small_game(NAME, ROOM, QUICK, edit), roles=THREE)
+    assert_both_raise(small_game(NAME, ROOM, QUICK, edit), "", roles=THREE)
 
 
 def test_nobody_can_start_on_a_mushroom():

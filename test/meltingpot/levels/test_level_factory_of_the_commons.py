@@ -85,8 +85,8 @@ FEED = [GRASP, FORWARD, NOOP, BACKWARD, *[NOOP] * 20]
 ROUND = [*FEED, TURN_RIGHT, GRASP, TURN_LEFT, FORWARD, NOOP, *[NOOP] * 20, RIGHT, BACKWARD, NOOP]
 
 
-def work(config, frames=90):
-    return play(config, frames, script=[[action] for action in ROUND], style=workers(0))
+def work(config, frames=90, **options):
+    return play(config, frames, script=[[action] for action in ROUND], style=workers(0), **options)
 
 
 def test_a_cube_becomes_two_apples():
@@ -106,7 +106,7 @@ def test_a_cube_becomes_two_apples():
 )
 def test_each_machine(parts, sprites):
     seen = work(room(machine(**parts)))
-    assert all(seen[sprite] for sprite in sprites) and not seen["LuaError"]
+    assert all(seen[sprite] for sprite in sprites)
 
 
 FLOOR = """
@@ -198,11 +198,11 @@ def test_options(edit):
     ],
 )
 def test_errors_come_in_the_same_frame(parts, edits):
-    assert work(room(machine(**parts), *edits), 12)["LuaError"]
+    work(room(machine(**parts), *edits), 12, raises="")
 
 
 def test_grasping_past_the_edge_is_an_error():
-    assert play(room("FSF\nFFF"), 3, script=[[GRASP]])["LuaError"]
+    play(room("FSF\nFFF"), 3, script=[[GRASP]], raises="")
 
 
 def without_turning(settings):

@@ -276,14 +276,14 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(name):
     voting, edits, script = ERRORS[name]
     config = game(f"@=x\n123\n{ROOMS}", THREE, voting, QUICK, *edits)
-    assert play(pictures_only(config), *script)["LuaError"]
+    play(pictures_only(config), *script, raises="")
 
 
 @pytest.mark.sweep
 def test_voting_needs_the_vote_control():
     config = game("123x", THREE, continuous(0), arguments(Avatar={"actionOrder": ["move"]}))
     config.action_set = [{"move": 0}]
-    assert play(config, {}, style=lambda *_: None)["LuaError"]
+    play(config, {}, style=lambda *_: None, raises="")
 
 
 def _start_on(prefab):

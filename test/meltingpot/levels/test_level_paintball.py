@@ -30,7 +30,6 @@ def test_a_brawl(name, players, edits):
     config = small_game(name, BRAWL, FACING_NORTH, *edits, arguments(ZappedByColor=QUICK))
     seen = compare(config, 120, style="random", roles=["default"] * players)
     assert seen["zap"] > 1
-    assert not seen["LuaError"]
 
 
 def test_a_player_without_tastes_gets_the_plain_prize(name):
@@ -91,16 +90,14 @@ def test_a_health_without_a_state_is_an_error(name):
         states_of(1, health04={"layer": "upperPhysical"}),
         arguments(ZappedByColor={"maxHealthOnOwnColor": 4, "healthRegenerationRate": 1}),
     )
-    assert act_out(config, "<1...", "")[0]["LuaError"] == 1
+    act_out(config, "<1...", "", raises="")
 
 
 def test_a_wall_on_painted_floor_is_an_error(name):
     def wall_on_floor(settings):
         settings["simulation"]["charPrefabMap"]["W"] = {"type": "all", "list": ["ground", "wall"]}
 
-    assert (
-        act_out(small_game(name, DUEL, FACING_NORTH, wall_on_floor), "1.", "")[0]["LuaError"] == 1
-    )
+    act_out(small_game(name, DUEL, FACING_NORTH, wall_on_floor), "1.", "", raises="")
 
 
 def test_a_player_cannot_begin_with_the_long_shot(name):

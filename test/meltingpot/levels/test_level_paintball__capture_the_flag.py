@@ -119,7 +119,7 @@ def test_a_third_team_with_only_a_home_and_a_player_without_a_team():
     ],
 )
 def test_errors(ascii_map, edits, scripts):
-    assert act_out(small_game(NAME, ascii_map, FACING_NORTH, *edits), *scripts)[0]["LuaError"] == 1
+    act_out(small_game(NAME, ascii_map, FACING_NORTH, *edits), *scripts, raises="")
 
 
 def test_a_flag_ignores_what_is_no_player():

@@ -97,7 +97,7 @@ def test_a_hill_that_is_cleaned_belongs_to_nobody():
     ],
 )
 def test_errors(edits, script):
-    assert act_out(ridge(*edits), script, "")[0]["LuaError"] == 1
+    act_out(ridge(*edits), script, "", raises="")
 
 
 @pytest.mark.parametrize(

@@ -119,14 +119,14 @@ def test_options(edits):
     seen = play_for_sprites(
         room(GROVE, *edits), 200, roles=(*PAIR, "prey", "prey"), style=habits(3)
     )
-    assert seen["acorn_collected"] and not seen["LuaError"]
+    assert seen["acorn_collected"]
 
 
 @sweep
 def test_avatars_without_a_role_take_no_part():
     edit = without("Role", "AvatarEdible", of=6)
     seen = play_for_sprites(room(MEADOW, edit), 200, roles=PACK, style=habits(4))
-    assert seen["prey_consumed"] and not seen["LuaError"]
+    assert seen["prey_consumed"]
 
 
 def inventories_only_hold_acorns(state):
@@ -158,23 +158,20 @@ STAMINA = ("Stamina", "StaminaObservation", "RewardForStaminaLevel")
 )
 def test_errors_come_in_the_same_frame(edits):
     config = room(GROVE, *edits)
-    assert play_for_sprites(config, 40, roles=(*PAIR, "prey", "prey"), style=habits(5))["LuaError"]
+    play_for_sprites(config, 40, roles=(*PAIR, "prey", "prey"), style=habits(5), raises="")
 
 
 @sweep
 def test_a_bar_that_lacks_a_level_is_an_error():
     config = room(GROVE, each_state("StaminaBar", a_level_is_missing), bars=True)
-    assert play_for_sprites(config, 12, roles=PAIR, style=habits(5))["LuaError"]
+    play_for_sprites(config, 12, roles=PAIR, style=habits(5), raises="")
 
 
 @sweep
 def test_hunting_and_eating_need_stamina():
     config = room(GROVE, without(*STAMINA))
-    assert (
-        play_for_sprites(pictures_only(config), 40, roles=(*PAIR, "prey", "prey"), style=habits(6))[
-            "LuaError"
-        ]
-        > 1
+    play_for_sprites(
+        pictures_only(config), 40, roles=(*PAIR, "prey", "prey"), style=habits(6), raises=""
     )
 
 

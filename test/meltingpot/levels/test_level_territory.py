@@ -103,7 +103,7 @@ def unstacked(prefab):
 )
 def test_errors_come_in_the_same_frame(edit):
     easy = arguments(Resource={"initialHealth": 2, "selfRepairProbability": 0})
-    assert_both_raise(small_game(NAME, "\nPP,RR\nPP,RR\n", QUICK, edit, easy), roles=FOUR)
+    assert_both_raise(small_game(NAME, "\nPP,RR\nPP,RR\n", QUICK, edit, easy), "", roles=FOUR)
 
 
 def test_a_wall_that_starts_claimed_has_nobody_to_pay():
@@ -112,7 +112,7 @@ def test_a_wall_that_starts_claimed_has_nobody_to_pay():
 
     for rate in (0, 1):
         edits = on_states("Resource", claimed), arguments(Resource={"rewardRate": rate})
-        assert_both_raise(small_game(NAME, ROOM, QUICK, *edits), roles=FOUR)
+        assert_both_raise(small_game(NAME, ROOM, QUICK, *edits), "", roles=FOUR)
 
 
 def test_an_indicator_needs_a_wall():

@@ -278,7 +278,7 @@ def refill(settings):
     },
 )
 def test_errors_in_play(edits):
-    assert duel(*edits)["LuaError"]
+    duel(*edits, raises="")
 
 
 @pytest.mark.sweep
@@ -299,7 +299,7 @@ def test_a_resource_is_taken_once_and_only_by_an_avatar():
 def test_a_wall_that_is_destroyed():
     wall = part("Destroyable", initialHealth=1, waitState="wall")
     config = yard(FACING_NORTH, beside("BeamBlocker", wall), ascii_map="WW\nPP", count=2)
-    assert play(config, None, "i.", "..")["LuaError"]
+    play(config, None, "i.", "..", raises="")
 
 
 @pytest.mark.sweep

@@ -93,8 +93,8 @@ def test_offers_have_no_row_for_a_neighbour_in_a_zapped_players_own_cell():
     def zap_then_walk(env, _):
         return rng.integers(1, 5, 9) if env.num_cycles else [9] + [0] * 8
 
-    seen = play(config, 50, roles=FARMERS[:1] * 9, style=zap_then_walk, max_steps=5)
-    assert seen["zap"] and seen["LuaError"]
+    seen = play(config, 50, roles=FARMERS[:1] * 9, style=zap_then_walk, max_steps=5, raises="")
+    assert seen["zap"]
 
 
 TIDE = {"states": ["water_1", "dry"], "gameFramesPerAnimationFrame": 5, "loop": True}
@@ -169,7 +169,7 @@ def test_other_contacts_harvest_nothing():
 )
 def test_options(edits):
     seen = play(room(*edits), 150, seed=1)
-    assert seen["trade"] and not seen["LuaError"]
+    assert seen["trade"]
 
 
 @sweep
@@ -219,13 +219,13 @@ CLEARING = legend(S=["ground", "spawn_point"])
 )
 def test_errors_come_in_the_same_frame(edits):
     config = pictures_only(room(CLEARING, *edits, ascii_map=GLADE))
-    assert play(config, 40, roles=FARMERS[:2], style=brawlers(1))["LuaError"]
+    play(config, 40, roles=FARMERS[:2], style=brawlers(1), raises="")
 
 
 @sweep
 def test_a_bar_cannot_show_half_a_point():
     config = room(arguments(TraversalCost={"staminaPenaltyAmount": 0.5}), bars=True)
-    assert play(config, 60, roles=FARMERS[:2], style=brawlers(1))["LuaError"]
+    play(config, 60, roles=FARMERS[:2], style=brawlers(1), raises="")
 
 
 @sweep

@@ -100,7 +100,7 @@ def on_floor(*things):
 )
 def test_zapping(edits):
     seen = play(room(*edits), 70, style="random")
-    assert seen["zap"] and seen["POSITION"] and seen["ORIENTATION"] and not seen["LuaError"]
+    assert seen["zap"] and seen["POSITION"] and seen["ORIENTATION"]
 
 
 @cases("ascii_map", {"two by two": TINY}, {"one row": "QPQ", "one column": "Q\nP\nA\nQ"})
@@ -142,12 +142,12 @@ def hat(player, *parts, layer="overlay"):
 
 def test_absolute_moves():
     seen = play(compass(avatars(useAbsoluteCoordinates=True), listed(hat(1))), 60, style="random")
-    assert seen["POSITION"] and seen["ORIENTATION"] and not seen["LuaError"]
+    assert seen["POSITION"] and seen["ORIENTATION"]
 
 
 @pytest.mark.sweep
 def test_turns_of_any_size():
-    assert not play(compass(turns=(-7, -2, 3, 4, 6)), 60, style="random")["LuaError"]
+    play(compass(turns=(-7, -2, 3, 4, 6)), 60, style="random")
 
 
 @cases(
@@ -156,7 +156,7 @@ def test_turns_of_any_size():
     {"move": lambda: compass(moves=(-1, 5))},
 )
 def test_a_control_with_no_direction(config):
-    assert play(config(), 12, style="random")["LuaError"]
+    play(config(), 12, style="random", raises="")
 
 
 @cases(
@@ -224,12 +224,12 @@ def test_spawn_groups(edits):
 def test_a_group_that_the_map_did_not_draw():
     rare = prefabs(thing("rare", {"rare": {"groups": ["rare"]}}))
     edits = rare, legend(A=choice("rare", *["floor"] * 30)), avatars(postInitialSpawnGroup="rare")
-    assert play(room(*edits), 60, style="random")["LuaError"]
+    play(room(*edits), 60, style="random", raises="")
 
 
 @pytest.mark.sweep
 def test_no_group_to_return_to():
-    assert play(room(avatars(postInitialSpawnGroup="nowhere")), 40, style="random")["LuaError"]
+    play(room(avatars(postInitialSpawnGroup="nowhere")), 40, style="random", raises="")
 
 
 @cases(
@@ -381,12 +381,12 @@ def lamp(name="lamp", groups=("lamps",), layer="overlay", **animation):
     },
 )
 def test_animations(lamps):
-    assert not play(room(*on_floor(*lamps)), 30, style="random")["LuaError"]
+    play(room(*on_floor(*lamps)), 30, style="random")
 
 
 @pytest.mark.sweep
 def test_an_animation_into_a_missing_state():
-    assert play(room(*on_floor(lamp(states=["red", "pink"], loop=False))), 4)["LuaError"]
+    play(room(*on_floor(lamp(states=["red", "pink"], loop=False))), 4, raises="")
 
 
 def berry(rate, name="berry", initial="gone"):

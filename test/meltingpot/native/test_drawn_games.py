@@ -17,7 +17,7 @@ SLOW_IN_LUA = {"chemistry__two_metabolic_cycles", "fruit_market__concentric_rive
 
 
 def compare_some(name, first_seed, wanted, frames):
-    """Some draws are no game. What the native engine refuses is left to the Lua."""
+    """Only a draw that plays to the end counts. Others must fail on both engines, or be refused."""
     for seed in range(first_seed, first_seed + 10 * wanted):
         config, roles = variations.draw(name, seed)
         try:
@@ -27,7 +27,10 @@ def compare_some(name, first_seed, wanted, frames):
                 with pytest.raises(ValueError):
                     MeltingpotEnv(config, roles=roles, seed=seed, engine="lua")
             continue
-        both_engines.compare(config, frames, seed=seed, roles=roles)
+        try:
+            both_engines.compare(config, frames, seed=seed, roles=roles)
+        except both_engines.BothRaised:
+            continue
         wanted -= 1
         if not wanted:
             return

@@ -1,5 +1,6 @@
 """Every substrate is native, and plays what was recorded from the reference."""
 
+import os
 import subprocess
 import sys
 
@@ -20,32 +21,26 @@ def test_a_substrate_plays_its_recorded_game(name, recwarn):
 
 
 WITHOUT_DMLAB2D = """
-import sys
-{setup}
+import gc, sys
+gc.disable()  # It would take a quarter of the imports' time.
 import pytest, scripts
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv
 
-env = MeltingpotEnv("coins", seed=0, events=True)
-assert scripts.play(env, "coins") == scripts.recorded()["coins"]["digest"]
-env.load_state_dict(env.state_dict())
-MeltingpotScenarioEnv("territory__open_2", observations="tiles").rollout(2)
-assert sys.modules.get("dmlab2d") is None
-{check}
-"""
-REFUSED = """
+def play():
+    env = MeltingpotEnv("coins", seed=0, events=True)
+    assert scripts.play(env, "coins") == scripts.recorded()["coins"]["digest"]
+    env.load_state_dict(env.state_dict())
+    MeltingpotScenarioEnv("territory__open_2", observations="tiles").rollout(2)
+
+play()
+assert "dmlab2d" not in sys.modules
+sys.modules["dmlab2d"] = None  # Importing it now fails.
+play()
 with pytest.raises(ImportError, match="pip install dmlab2d"):
     MeltingpotEnv("coins", engine="lua")
 """
 
 
-@pytest.mark.parametrize(
-    ("setup", "check"),
-    [
-        ("import os; os.environ['TORCHRL_ENVS_VECTORS'] = 'portable'", ""),
-        ("sys.modules['dmlab2d'] = None", REFUSED),
-    ],
-    ids=["installed, on portable code", "missing"],
-)
-def test_stock_games_never_import_dmlab2d(setup, check):
-    script = WITHOUT_DMLAB2D.format(setup=setup, check=check)
-    subprocess.run([sys.executable, "-c", script], cwd=SUPPORT, check=True)
+def test_stock_games_never_import_dmlab2d_and_play_alike_on_portable_code():
+    variables = {**os.environ, "TORCHRL_ENVS_VECTORS": "portable"}
+    subprocess.run([sys.executable, "-c", WITHOUT_DMLAB2D], cwd=SUPPORT, env=variables, check=True)
