@@ -1,64 +1,136 @@
-"""Measures `evaluate` against a release, whose package must be in the folder --release.
+"""Measures `evaluate` beside stock's own evaluation, with a random focal policy and the real bots.
 
-Each plays whole episodes on one core, timed in CPU seconds. The release plays one episode after
-another, so its first few give its speed. Their results must equal ours.
+Both run on one core, and are timed in CPU seconds. Ours is a whole call of 100 episodes. Stock
+plays one episode after another, so one gives its speed; its models are loaded and compiled before.
+Then one command evaluates every playable scenario, and its peak memory is read.
 """
 
 import argparse
-import json
-import tempfile
-from pathlib import Path
+import dataclasses
+import os
+import random
+import subprocess
+import sys
+import time
 
-import torch
-from bench_engine import in_new_process
+import psutil
+from check_bots import playable, real_bots
 from timing import table
 
-from torchrl_envs_ext import MeltingpotEnv, PlayerPolicy, save_policy
+from torchrl_envs_ext import evaluate
+from torchrl_envs_ext.meltingpot.bots import models
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 
-# Each policy's pictures, and whether it is wrapped, which makes it a policy like any other.
-POLICIES = {"tiles": ("tiles", False), "pixels": ("rgb", False), "wrapped": ("tiles", True)}
+SCENARIOS = [
+    "commons_harvest__open_0",
+    "clean_up_3",
+    "coins_1",
+    "prisoners_dilemma_in_the_matrix__repeated_5",
+    "collaborative_cooking__asymmetric_0",
+]
 
 
-def compare(args, checkpoint, wrapped):
-    """Returns the episodes a second of the release, and ours."""
-    options = {"checkpoint": str(checkpoint), "wrapped": wrapped, "scenarios": args.scenario}
-    options |= {"max_steps": args.max_steps, "num_workers": None if args.all_cores else 0}
-    few = args.episodes if args.all_cores else min(args.release_episodes, args.episodes)
-    theirs, their_steps, their_returns = in_new_process(
-        "evaluation", json.dumps(options | {"episodes": few}), args.release
+def our_speed(name, episodes):
+    start = time.process_time()
+    results = evaluate("random", name, episodes=episodes, num_workers=0, progress=False)
+    return results.episodes["steps"].sum() / (time.process_time() - start)
+
+
+def stock_speed(name, episodes):
+    import meltingpot
+    from meltingpot.utils.evaluation import evaluation
+    from meltingpot.utils.policies import policy
+    from meltingpot.utils.scenarios import population, scenario
+
+    class RandomPolicy(policy.Policy):
+        def initial_state(self):
+            return ()
+
+        def step(self, timestep, prev_state):
+            return random.randrange(actions), ()
+
+        def close(self):
+            pass
+
+    def build_bot(bot):
+        config = dataclasses.replace(
+            meltingpot.bot.get_config(bot), model_path=str(models.locate(bot))
+        )
+        return meltingpot.bot.build_from_config(config)
+
+    random.seed(0)
+    config = meltingpot.scenario.get_config(name)
+    substrate = meltingpot.substrate.build(config.substrate, roles=config.roles)
+    actions, first = substrate.action_spec()[0].num_values, substrate.reset()
+    bots = {bot: build_bot(bot) for bot in real_bots(name)}
+    for bot in bots.values():
+        bot.step(
+            first._replace(observation=first.observation[0], reward=first.reward[0]),
+            bot.initial_state(),
+        )
+    roles = [role for role, focal in zip(config.roles, config.is_focal, strict=True) if focal]
+    focal = population.Population(
+        policies={"random": RandomPolicy()},
+        names_by_role={role: ["random"] for role in roles},
+        roles=roles,
     )
-    ours, steps, returns = in_new_process(
-        "evaluation", json.dumps(options | {"episodes": args.episodes})
-    )
-    assert (steps[:few], returns[:few]) == (their_steps, their_returns), "The results differ."
-    theirs *= sum(steps) / sum(their_steps)  # Episodes differ in length.
-    return args.episodes / theirs, args.episodes / ours
+    with scenario.build_scenario(
+        substrate=substrate,
+        bots=bots,
+        bots_by_role=config.bots_by_role,
+        roles=config.roles,
+        is_focal=config.is_focal,
+        permitted_observations=meltingpot.scenario.PERMITTED_OBSERVATIONS,
+    ) as env:
+        steps = []
+        env.observables().action.subscribe(steps.append)
+        start = time.process_time()
+        evaluation.run_and_observe_episodes(focal, env, episodes)
+        return len(steps) / (time.process_time() - start)
+
+
+def compare_speed(args):
+    if hasattr(os, "sched_setaffinity"):  # Threads that wait for each other would cost stock more.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    # Imports and the models' conversion are left out, as stock's loading is.
+    evaluate("random", args.scenarios, episodes=1, max_steps=1, num_workers=0, progress=False)
+    with table("Scenario", "Stock (steps/s)", "Ours (steps/s)", "Ratio") as row:
+        for name in args.scenarios:
+            ours, theirs = our_speed(name, args.episodes), stock_speed(name, args.stock_episodes)
+            row(name, f"{theirs:,.0f}", f"{ours:,.0f}", float(ours / theirs))
+
+
+def measure_memory(args):
+    names = [*playable(), *(name for name in catalogue.scenarios() if not real_bots(name))]
+    options = {"episodes": args.episodes, "max_steps": args.memory_steps or None, "progress": False}
+    program = f"from torchrl_envs_ext import evaluate; evaluate('random', {names}, **{options})"
+    child, peak, most = psutil.Popen([sys.executable, "-c", program]), 0, 0
+    while child.poll() is None:
+        try:
+            family = [child, *child.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+            most = max(most, len(family))
+        except psutil.NoSuchProcess:
+            pass
+        time.sleep(0.1)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, "evaluate")
+    print(f"\n{len(names)} scenarios in one call: at most {peak / 1e9:.2f} GB, in {most} processes")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--release", type=Path, required=True, help="from: git worktree add FOLDER f3adb16")
-    add("--policies", nargs="+", choices=POLICIES, default=["tiles", "pixels"])
-    add("--scenario", default="territory__open_2")
+    add("--only", choices=("speed", "memory"))
+    add("--scenarios", nargs="+", default=SCENARIOS)
     add("--episodes", type=int, default=100)
-    add("--release-episodes", type=int, default=3)
-    add("--max-steps", type=int)
-    add("--all-cores", action="store_true", help="by the clock; the release plays every episode")
+    add("--stock-episodes", type=int, default=1)
+    add("--memory-steps", type=int, default=20, help="of each episode; 0 plays them whole")
     args = parser.parse_args()
-    if not (args.release / "torchrl_envs_ext").is_dir():
-        parser.error("--release must name a checkout of a release")
-    substrate = catalogue.get_config(args.scenario).substrate
-    header = "`PlayerPolicy`", "Release (episodes/s)", "Now (episodes/s)", "Ratio"
-    with tempfile.TemporaryDirectory() as folder, table(*header) as row:
-        for name in args.policies:
-            (observations, wrapped), checkpoint = POLICIES[name], Path(folder, f"{name}.pt")
-            torch.manual_seed(0)
-            with MeltingpotEnv(substrate, observations=observations, permitted_only=True) as env:
-                save_policy(checkpoint, PlayerPolicy(env))
-            theirs, ours = compare(args, checkpoint, wrapped)
-            row(name, f"{theirs:.2f}", f"{ours:.2f}", ours / theirs)
+    if args.only != "speed":
+        measure_memory(args)
+    if args.only != "memory":
+        compare_speed(args)
 
 
 if __name__ == "__main__":

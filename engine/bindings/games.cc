@@ -70,6 +70,7 @@ void add_games(nb::module_& module) {
   module.def("compile", &CompiledGame::compile, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<CompiledGame>(module, "Game", nb::is_weak_referenceable())
       .def_prop_ro("sprite_size", [](const CompiledGame& game) { return game.looks->size; })
+      .def_prop_ro("world_bytes", [](const CompiledGame& game) { return game.game.layout.scratch; })
       .def("observations", list_observations)
       .def("eye",
            [](const CompiledGame& game, const std::string& picture) {
@@ -86,9 +87,7 @@ void add_games(nb::module_& module) {
         return nb::bytes(pixels.data(), pixels.size());
       });
   nb::class_<Thumbnail, CellForm>(module, "Thumbnail").def(nb::init<int, int>());
-  nb::class_<Atlas, CellForm>(module, "Atlas")
-      .def("__init__", make_atlas)
-      .def("take_substituted", &Atlas::take_substituted);
+  nb::class_<Atlas, CellForm>(module, "Atlas").def("__init__", make_atlas);
 }
 
 }  // namespace engine::bindings

@@ -40,7 +40,6 @@ int Atlas::id_of(const Image& image) const {
         "The level shows a sprite that it did not have when its tiles were listed, so tile ids "
         "would change meaning. Use observations=\"rgb\" for this level.");
   }
-  substituted_ = true;
   std::vector<int64_t> distances;
   for (const Image& known : sprites_) {
     int64_t& sum = distances.emplace_back();

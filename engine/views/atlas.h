@@ -1,7 +1,6 @@
 // Tile ids: what a stack of sprites is called, in a way that says no more than its pixels do.
 #pragma once
 
-#include <atomic>
 #include <vector>
 
 #include "views/cell_form.h"
@@ -19,8 +18,6 @@ class Atlas : public CellForm {
   size_t cell_bytes() const override { return static_cast<size_t>(depth_) * id_bytes(); }
   // Gives a cell's ids, from the bottom up, padded with zeros.
   std::vector<uint8_t> encode(const std::vector<const Image*>& stack, int size) const override;
-  // Whether a sprite has been substituted since the last call.
-  bool take_substituted() const { return substituted_.exchange(false); }
 
  private:
   int id_of(const Image& image) const;
@@ -31,7 +28,6 @@ class Atlas : public CellForm {
   std::vector<Image> sprites_;
   int depth_;
   bool substitutes_;
-  mutable std::atomic<bool> substituted_ = false;
 };
 
 }  // namespace engine

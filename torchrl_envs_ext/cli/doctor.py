@@ -6,6 +6,7 @@ The extras that it reports are those of pyproject.toml, read from the installed 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import platform
 import subprocess
 import sys
@@ -42,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
     machine = f"{platform.system()} {platform.machine()}, {usable_cores()} usable cores"
     print(f"torchrl_envs_ext {__version__} on {python}, {machine}")
     print(f"cache: {_cache.cache_dir()} (downloads are {'off' if _cache.offline() else 'on'})\n")
-    findings = [_torch(), _native_engine(), _lua_engine(), _games(), *_packages()]
+    findings = [_torch(), _native_engine(), _lua_engine(), _games(), *_bots()]
+    findings += _packages()
     width = max(len(finding.subject) for finding in findings)
     for state, subject, detail in findings:
         print(f"{state:7}  {subject:{width}}  {detail}")
@@ -92,6 +94,46 @@ def _games() -> _Finding:
         fix = f"Run, without {_cache.OFFLINE_VARIABLE}: torchrl-envs fetch"
         return _Finding("PROBLEM", subject, f"not fetched, and downloads are off. {fix}")
     return _Finding("absent", subject, "fetched on first use. Or run: torchrl-envs fetch")
+
+
+def _bots() -> Iterator[_Finding]:
+    """Says how the fetched models run, with a line for each that the kernel does not run."""
+    if not (source.installed() or source.cached()):
+        return  # Their list is among the games.
+    try:
+        from torchrl_envs_ext.meltingpot.bots import models, puppeteers
+        from torchrl_envs_ext.meltingpot.bots.catalogue import bot_configs
+        from torchrl_envs_ext.meltingpot.bots.saved_models.conversion import examine
+
+        folders = {models.model_of(bot): models.locate(bot) for bot in bot_configs()}
+        found = {model: folder for model, folder in sorted(folders.items()) if folder}
+        others = []
+        for model, folder in found.items():
+            try:
+                if obstacle := examine(folder).obstacle:
+                    others.append(_on_tensorflow(f"{model} runs in TensorFlow, since {obstacle}"))
+            except OSError as error:
+                others.append(_Finding("PROBLEM", "Bot", str(error)))
+    except ImportError as error:
+        yield _Finding(
+            "PROBLEM", "Bots", f"cannot be read ({error}). Run: {_checks.install_command()}"
+        )
+        return
+    facts = f"{len(found)} of {len(folders)} models, of which {len(found) - len(others)} run on the kernel"
+    if len(found) == len(folders):
+        yield _Finding("ok", "Bots", facts)
+    else:
+        yield _Finding("absent", "Bots", f"{facts}. For the others, run: {models.COMMAND}")
+    yield from others
+    for bot in filter(models.locate, bot_configs()):
+        if not puppeteers.is_batched(bot):
+            yield _Finding("ok", "Bot", f"{bot}'s puppeteer runs as {puppeteers.way_of(bot)}")
+
+
+def _on_tensorflow(fact: str) -> _Finding:
+    if importlib.util.find_spec("tensorflow"):
+        return _Finding("ok", "Bot", fact)
+    return _Finding("absent", "Bot", f"{fact}. Run: {_checks.install_command('bots')}")
 
 
 def _packages() -> Iterator[_Finding]:

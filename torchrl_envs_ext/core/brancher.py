@@ -42,7 +42,7 @@ class Brancher:
             "steps": steps,
         }
         if self._copy_format:
-            columns["worlds"] = np.fromiter(rows.copy_out(), object, rows.size)
+            columns["worlds"] = np.fromiter(rows.copy_out(range(rows.size)), object, rows.size)
         return Snapshot(self._game, self._copy_format, columns, actions)
 
     def restore(

@@ -29,6 +29,10 @@ class ResumableEnv(SimulatorEnv):
         """Plain values, saved under "recipe", from which a tool can build the env."""
         return {}
 
+    def _saved_copy_format(self) -> str | None:
+        """Names the form of the simulator's `copy_out`, if a state is to hold such copies."""
+        return None
+
     def _identity(self) -> dict[str, Any]:
         return {
             **self._state_identity(),
@@ -39,7 +43,7 @@ class ResumableEnv(SimulatorEnv):
 
     @functools.cached_property
     def _saver(self) -> Saver:
-        return Saver(self._rows)
+        return Saver(self._rows, self._saved_copy_format())
 
     def _release_buffers(self) -> None:
         super()._release_buffers()
@@ -72,7 +76,7 @@ class ResumableEnv(SimulatorEnv):
 
     @one_at_a_time
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
-        """Plays the saved episodes again, up to where they were; see `observe`.
+        """Brings the saved episodes back to where they were; see `observe`.
 
         An empty state changes nothing. `strict` is accepted for TorchRL, and a
         state is checked in full whatever its value.

@@ -97,8 +97,8 @@ class Rows(Streams):
         self._start("replay", rows, [episodes, histories])
         self._note_endings(rows)
 
-    def copy_out(self) -> list[bytes]:
-        return _results(self.pool.run("copy_out", self._every_row), range(self.size))
+    def copy_out(self, rows: Sequence[int]) -> list[bytes]:
+        return _results(self.pool.run("copy_out", self.mask(rows)), rows)
 
     def copy_in(self, episodes: Episodes, parts: Sequence[np.ndarray]) -> None:
         """Fills the rows that have an episode; `parts` are those of `Shard.copy_in`."""

@@ -1,9 +1,16 @@
-"""Saves an env's rows as their seeds and actions, and loads them by playing those again."""
+"""Saves an env's rows as their seeds and actions, and loads them by playing those again.
+
+Where playing is slow, a copy of each row is saved too, and loaded if the simulator can read it.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from torchrl_envs_ext.core.rows import Rows
 from torchrl_envs_ext.protocol import Episodes
@@ -14,11 +21,15 @@ from torchrl_envs_ext.saving.state_format import SavedRow
 class Saver:
     """Is told of every reset and step before it happens.
 
+    Args:
+        copy_format: Names the form of the simulator's `copy_out`, if copies are to be saved.
+
     Attributes:
         log: What each row has played in its episode.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, copy_format: str | None) -> None:
+        self._copy_format = copy_format
         self._rows, self.log = rows, ActionLog(rows.pool.layout.actions, rows.size)
 
     def note_reset(self, rows: Sequence[int], options: Mapping[str, Any]) -> None:
@@ -30,7 +41,7 @@ class Saver:
     def save(self) -> list[SavedRow]:
         rows, log = self._rows, self.log
         notes = {"branches": rows.branches} if rows.branches else {}
-        return [
+        saved = [
             SavedRow(
                 upcoming, rows.episodes[i], log.options[i], log.actions(i), self._outcome(i), notes
             )
@@ -38,6 +49,13 @@ class Saver:
             else SavedRow(upcoming, notes=notes)
             for i, upcoming in enumerate(rows.upcoming)
         ]
+        playing = [index for index, row in enumerate(saved) if row.episode]
+        if self._copy_format and playing:
+            for index, copy in zip(playing, rows.copy_out(playing), strict=True):
+                saved[index] = dataclasses.replace(
+                    saved[index], copy=copy, copy_format=self._copy_format
+                )
+        return saved
 
     def load(self, saved: Sequence[SavedRow]) -> None:
         """Raises `ValueError` if the actions do not lead where they did."""
@@ -46,8 +64,23 @@ class Saver:
         self._rows.forget()
         self._rows.upcoming = Episodes.of(row.upcoming for row in saved)
         self._rows.branches = saved[0].notes.get("branches", 0)
-        histories = [(row.options, row.actions) for row in saved]
-        self._rows.replay(Episodes.of(row.episode for row in saved), histories)
+        episodes, formats = (
+            Episodes.of(row.episode for row in saved),
+            {r.copy_format for r in saved},
+        )
+        if self._copy_format and self._copy_format in formats:
+            copies = np.fromiter((row.copy for row in saved), object, len(saved))
+            frames, endings = np.array([row.outcome for row in saved]).T
+            self._rows.copy_in(episodes, [self.log.options, copies, frames, endings.astype("u1")])
+            return
+        if any(formats):
+            warnings.warn(
+                "The state comes from another engine, build or version of its bots, so its "
+                "episodes are played again from their actions, which takes longer.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        self._rows.replay(episodes, [(row.options, row.actions) for row in saved])
         for index, row in enumerate(saved):
             if row.episode is not None and self._outcome(index) != row.outcome:
                 raise ValueError(

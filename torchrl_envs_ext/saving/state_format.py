@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import hashlib
+import io
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,6 +33,10 @@ class SavedRow:
     """The frame count and `Ending` that the actions lead to."""
     notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Plain values that the env keeps beside the simulator."""
+    copy: bytes = b""
+    """The simulator's `copy_out`, if it was saved: a way to the same moment without playing."""
+    copy_format: str | None = None
+    """Only a simulator with this format may be given the copy."""
 
     @property
     def steps(self) -> int:
@@ -62,6 +67,10 @@ def _checksum(rows: str, actions: torch.Tensor) -> torch.Tensor:
     return torch.tensor(list(digest), dtype=torch.uint8)
 
 
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 def pack(
     rows: Sequence[SavedRow], identity: Mapping[str, Any], recipe: Mapping[str, Any], seeded: bool
 ) -> collections.OrderedDict[str, Any]:
@@ -73,11 +82,15 @@ def pack(
             "steps": row.steps,
             "outcome": row.outcome,
             **({"notes": plain(row.notes)} if row.notes else {}),
+            **({"copy": [row.copy_format, len(row.copy), _digest(row.copy)]} if row.copy else {}),
         }
         for row in rows
     ]
     block = b"".join(row.actions[key].tobytes() for row in rows for key in sorted(row.actions))
-    return seal(VERSION, entries, "actions", block, identity, recipe, seeded)
+    state = seal(VERSION, entries, "actions", block, identity, recipe, seeded)
+    if copies := bytearray().join(row.copy for row in rows):
+        state["copies"] = torch.frombuffer(copies, dtype=torch.uint8).clone()
+    return state
 
 
 def seal(
@@ -147,6 +160,8 @@ def unseal(state: Any, block_name: str, identity: Mapping[str, Any]) -> tuple[An
 def unpack(state: Any, identity: Mapping[str, Any], fields: Mapping[Key, Field]) -> list[SavedRow]:
     """Returns the rows that `pack` was given, after the checks of `unseal`."""
     entries, block = unseal(state, "actions", identity)
+    stored = state.get("copies")
+    copies = io.BytesIO(stored.numpy(force=True).tobytes() if torch.is_tensor(stored) else b"")
     offset, rows = 0, []
     for entry in entries:
         actions = {}
@@ -160,7 +175,13 @@ def unpack(state: Any, identity: Mapping[str, Any], fields: Mapping[Key, Field])
         episode = entry["episode"] and Episode(*entry["episode"])
         upcoming, outcome = Episode(*entry["upcoming"]), tuple(entry["outcome"])
         notes = entry.get("notes", {})
-        rows.append(SavedRow(upcoming, episode, entry["options"], actions, outcome, notes))
+        row = SavedRow(upcoming, episode, entry["options"], actions, outcome, notes)
+        if "copy" in entry:
+            copy_format, size, digest = entry["copy"]
+            row = dataclasses.replace(row, copy=copies.read(size), copy_format=copy_format)
+            if _digest(row.copy) != digest:
+                raise ValueError("The state is damaged: 'copies' is missing, or has been changed.")
+        rows.append(row)
     if offset != len(block):
         raise ValueError("The state's actions have another shape or dtype than this env's.")
     return rows

@@ -67,7 +67,7 @@ class BotObservations:
     """Reads games on either engine, whatever those games' own observations are.
 
     The methods whose names end in "each" take two arrays of indices, and return an entry for
-    each row and player in them. The others return one for each player of each slot.
+    each row and player in them.
 
     Attributes:
         threads: The threads that the batch may use.
@@ -134,17 +134,9 @@ class BotObservations:
         """Returns the views as `downsample=factor` gives them."""
         return self._gather("thumbnails", "RGB", rows, players, factor)
 
-    def read(self, name: str, seats: Sequence[Viewers]) -> np.ndarray:
-        return self.read_each(name, *places_of(seats))
-
-    def tiles(self, seats: Sequence[Viewers], atlas: Atlas) -> np.ndarray:
-        return self.tiles_each(*places_of(seats), atlas)
-
-    def codes(self, seats: Sequence[Viewers]) -> np.ndarray:
-        return self.codes_each(*places_of(seats))
-
-    def thumbnails(self, seats: Sequence[Viewers], factor: int) -> np.ndarray:
-        return self.thumbnails_each(*places_of(seats), factor)
+    def read(self, name: str, slots: Sequence[Viewers]) -> np.ndarray:
+        """Returns an entry for each player of each slot."""
+        return self.read_each(name, *places_of(slots))
 
     def world_tiles(self, rows: Sequence[int], atlas: Atlas) -> np.ndarray:
         """Returns each row's whole map in the atlas's ids."""
@@ -173,14 +165,10 @@ class BotObservations:
         return np.concatenate(parts)
 
 
-def rows_of(seats: Sequence[Viewers]) -> list[int]:
-    """Returns the row of each player of each seat."""
-    return [seat.row for seat in seats for _ in seat.players]
-
-
 def places_of(slots: Sequence[Viewers]) -> tuple[np.ndarray, np.ndarray]:
     """Returns the row and the index of each player of each slot."""
-    return np.array(rows_of(slots)), np.array([p for slot in slots for p in slot.players])
+    rows = [slot.row for slot in slots for _ in slot.players]
+    return np.array(rows), np.array([p for slot in slots for p in slot.players])
 
 
 @functools.lru_cache(maxsize=256)

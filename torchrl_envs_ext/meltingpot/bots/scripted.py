@@ -18,7 +18,7 @@ import numpy as np
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.bots import walking
 from torchrl_envs_ext.meltingpot.bots.base import Bot, BotRunner
-from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot, rows_of
+from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot, places_of
 from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.protocol import Failures
 
@@ -40,28 +40,28 @@ class _Scene:
         memory: A number that each keeps during the episode, from 0.
     """
 
-    def __init__(self, squad: _ScriptedSquad, seats: Sequence[BotSlot]) -> None:
-        seen, rows = squad.observations, [seat.row for seat in seats]
-        self._names, self._tiles = squad.atlas.names, seen.world_tiles(rows, squad.atlas)
-        self._seat = np.repeat(np.arange(len(seats)), [len(seat.players) for seat in seats])
-        self.players = np.concatenate([seat.players for seat in seats])
+    def __init__(self, runner: _ScriptedRunner, slots: Sequence[BotSlot]) -> None:
+        seen, rows = runner.observations, [slot.row for slot in slots]
+        self._names, self._tiles = runner.atlas.names, seen.world_tiles(rows, runner.atlas)
+        self._slot = np.repeat(np.arange(len(slots)), [len(slot.players) for slot in slots])
+        self.players = np.concatenate([slot.players for slot in slots])
         everyone = seen.places(rows)
-        own = everyone[self._seat, self.players]
+        own = everyone[self._slot, self.players]
         self.places, self.facing, self.on_map = own[:, 1::-1].clip(0), own[:, 2], own[:, 3] > 0
         self.own_cell = np.arange(len(own)), *self.places.T
         taken = np.zeros(self._tiles.shape[:3], np.bool_)
-        seat, player = everyone[..., 3].nonzero()
-        taken[seat, everyone[seat, player, 1], everyone[seat, player, 0]] = True
-        self.others = taken[self._seat]
+        slot, player = everyone[..., 3].nonzero()
+        taken[slot, everyone[slot, player, 1], everyone[slot, player, 0]] = True
+        self.others = taken[self._slot]
         self.others[self.own_cell] &= ~self.on_map
-        self.memory = np.concatenate([seat.state for seat in seats])
-        self.read = functools.partial(seen.read, seats=seats)
+        self.memory = np.concatenate([slot.state for slot in slots])
+        self.read = functools.partial(seen.read, slots=slots)
 
     def showing(self, word: str) -> np.ndarray:
         """Returns the cells of each map in which a sprite's name starts with `word`."""
         ids = [i for i, name in enumerate(self._names) if name.startswith(word)]
         layers = np.moveaxis(np.isin(self._tiles, ids, kind="table"), -1, 0)
-        return functools.reduce(np.logical_or, layers)[self._seat]
+        return functools.reduce(np.logical_or, layers)[self._slot]
 
 
 @dataclasses.dataclass
@@ -146,10 +146,10 @@ class ScriptedBot(Bot):
         self.identity = _checks.one_of("scripted player", name, SCRIPTS)
 
     def join(self, observations: BotObservations) -> BotRunner:
-        return _ScriptedSquad(observations, self.identity)
+        return _ScriptedRunner(observations, self.identity)
 
 
-class _ScriptedSquad(BotRunner):
+class _ScriptedRunner(BotRunner):
     def __init__(self, observations: BotObservations, name: str) -> None:
         super().__init__(observations)
         game, self._script = observations.blueprint, SCRIPTS[name]
@@ -169,22 +169,22 @@ class _ScriptedSquad(BotRunner):
         self._moves, self._aims = np.array(indices[:4]), np.array([self._fire, *indices[4:]])
         self.atlas = take_census(game, observations.engine)
 
-    def start(self, seat: BotSlot) -> None:
-        seat.state = np.zeros(len(seat.players), np.int64)
+    def start(self, slot: BotSlot) -> None:
+        slot.state = np.zeros(len(slot.players), np.int64)
 
-    def choose(self, seat: BotSlot) -> np.ndarray:
-        return self._choose([seat])
+    def choose(self, slot: BotSlot) -> np.ndarray:
+        return self._choose([slot])
 
-    def act(self, seats: Sequence[BotSlot], actions: np.ndarray) -> Failures:
+    def act(self, slots: Sequence[BotSlot], actions: np.ndarray) -> Failures:
         try:
-            chosen = self._choose(seats)
+            chosen = self._choose(slots)
         except Exception:  # Nothing has changed yet. It comes again, in the rows that have it.
-            return super().act(seats, actions)
-        actions[rows_of(seats), [player for seat in seats for player in seat.players]] = chosen
+            return super().act(slots, actions)
+        actions[places_of(slots)] = chosen
         return {}
 
-    def _choose(self, seats: Sequence[BotSlot]) -> np.ndarray:
-        scene = _Scene(self, seats)
+    def _choose(self, slots: Sequence[BotSlot]) -> np.ndarray:
+        scene = _Scene(self, slots)
         plan, walls = self._script.plan(scene), scene.showing("Wall")
         fires: Any
         goals, free = plan.goals, ~walls & ~scene.others
@@ -207,12 +207,12 @@ class _ScriptedSquad(BotRunner):
         turned = (scene.facing[:, None] + np.arange(4)) % 4
         steps, aims = (np.take_along_axis(each, turned, 1) for each in (steps, aims))
         pause, pick = np.array(
-            [[s.draws.random(), s.draws.random()] for s in seats for _ in s.players]
+            [[s.draws.random(), s.draws.random()] for s in slots for _ in s.players]
         ).T
         way = (steps.cumsum(1) > (pick * steps.sum(1))[:, None]).argmax(1)
         chosen = np.where(steps.any(1) & (pause >= _CHANCE_TO_PAUSE), self._moves[way], self._pause)
         chosen = np.where(aims.any(1), self._aims[aims.argmax(1)], chosen)
-        ends = np.cumsum([len(seat.players) for seat in seats]).tolist()
-        for seat, end in zip(seats, ends, strict=True):
-            seat.state = scene.memory[end - len(seat.players) : end]
+        ends = np.cumsum([len(slot.players) for slot in slots]).tolist()
+        for slot, end in zip(slots, ends, strict=True):
+            slot.state = scene.memory[end - len(slot.players) : end]
         return np.where(scene.on_map, chosen, self._pause)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -112,12 +113,13 @@ class NativeBatch(BatchSimulator):
                 raise error
 
     def _output(self, key: Key, names: Sequence[str], form: Any) -> tuple[Any, Any, int, int]:
-        field = self.layout().observations[key]
+        field = self.wiring.layout.observations[key]
         size = math.prod(field.shape) * np.dtype(field.dtype).itemsize
         return names, form, _NO_COUNTER, size // len(names)
 
     def layout(self) -> Layout:
-        return self.wiring.layout
+        layout, world = self.wiring.layout, max(game.world_bytes for game in self._games)
+        return dataclasses.replace(layout, info={**layout.info, "row_bytes": world})
 
     def _assign(self, rows: np.ndarray, episodes: Episodes, variants: Any) -> Failures:
         """Gives rows the games of their next episodes. Most substrates have one game for all."""

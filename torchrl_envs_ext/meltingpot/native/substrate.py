@@ -10,7 +10,7 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.observing import extras
-from torchrl_envs_ext.meltingpot.substrate import check_sprite_size, warn_of_unknown_sprite
+from torchrl_envs_ext.meltingpot.substrate import check_sprite_size
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 
@@ -37,10 +37,7 @@ class NativeSubstrates(NativeBatch):
     ) -> np.ndarray:
         """Returns pictures in a policy's own ids. A sprite that it lacks becomes the nearest."""
         ids = _substituting(atlas, self.cell_size)
-        tiles = self.worlds.read_each(rows, players, names, ids).view(atlas.dtype)
-        if ids.take_substituted():
-            warn_of_unknown_sprite()
-        return tiles
+        return self.worlds.read_each(rows, players, names, ids).view(atlas.dtype)
 
     def thumbnails(
         self, rows: np.ndarray, players: np.ndarray, names: Sequence[str], factor: int

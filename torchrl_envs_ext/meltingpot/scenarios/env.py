@@ -24,6 +24,7 @@ from torchrl_envs_ext.meltingpot.scenarios.population import (
 from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioSimulator
 from torchrl_envs_ext.meltingpot.stock.arguments import checked_roles
 from torchrl_envs_ext.pool.shard import Factory
+from torchrl_envs_ext.saving.state_format import SavedRow
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 __all__ = ["MeltingpotScenarioEnv"]
@@ -65,8 +66,8 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         permitted_only: bool = True,
         **kwargs: Any,
     ) -> None:
-        self._cast = cast = _cast(name, is_focal, roles, kwargs.get("num_players"))
-        self.is_focal = tuple(cast.is_focal)
+        self._scenario = scenario = _scenario_spec(name, is_focal, roles, kwargs.get("num_players"))
+        self.is_focal = tuple(scenario.is_focal)
         self.scenario_name = name if isinstance(name, str) and is_focal is None else None
         if permitted_only and kwargs.get("world_rgb"):
             raise ValueError(
@@ -75,7 +76,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
             )
         bots = None
         if background is not None:
-            if all(cast.is_focal):
+            if all(scenario.is_focal):
                 raise ValueError("Every player is focal, so `background` would play no part.")
             options = {key: kwargs[key] for key in ("observations", "float_dtype") if key in kwargs}
             bots = make_bots(background, **options)
@@ -83,9 +84,11 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         elif names_by_role is not None or (is_focal is not None and not all(is_focal)):
             raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
         self._stock_bots = bots is None
-        self._background = cast.background(bots, names_by_role)
-        check_roles_used(names_by_role, "background", cast.side(False).values())
-        super().__init__(cast.substrate, roles=cast.roles, permitted_only=permitted_only, **kwargs)
+        self._background = scenario.background(bots, names_by_role)
+        check_roles_used(names_by_role, "background", scenario.side(False).values())
+        super().__init__(
+            scenario.substrate, roles=scenario.roles, permitted_only=permitted_only, **kwargs
+        )
 
     @classproperty
     def available_envs(cls) -> list[str]:
@@ -100,9 +103,10 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
     def _plan_simulators(
         self, options: ObservationOptions, prefetch: bool, threads: int
     ) -> Factory:
-        if any(game.roles != tuple(self._cast.roles) for game in self._blueprint.variants):
+        if any(game.roles != tuple(self._scenario.roles) for game in self._blueprint.variants):
             raise ValueError("A scenario fixes its roles, so its variants cannot change them.")
-        focal = self._cast.side(True)
+        self._background.check_game(self._blueprint, self.engine)
+        focal = self._scenario.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
         options = dataclasses.replace(options, players=tuple(focal))
         return functools.partial(
@@ -118,6 +122,30 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
     def _copy_format(self) -> str | None:
         worlds, bots = super()._copy_format(), self._background.memory_format
         return worlds and bots and f"{worlds} {__version__} {bots}"
+
+    def _saved_copy_format(self) -> str | None:
+        has_networks = any(bot.runs_on != "python" for bot in self._background.bots.values())
+        return self._copy_format() if has_networks else None
+
+    def _actions_checksums(self, rows: Sequence[SavedRow]) -> dict[int, int]:
+        playing = [index for index, row in enumerate(rows) if row.episode]
+        return dict(zip(playing, self._rows.call("actions_checksum", playing), strict=True))
+
+    def _save_rows(self) -> list[SavedRow]:
+        rows = super()._save_rows()
+        for index, checksum in self._actions_checksums(rows).items():
+            notes = {**rows[index].notes, "actions": checksum}
+            rows[index] = dataclasses.replace(rows[index], notes=notes)
+        return rows
+
+    def _load_rows(self, rows: Sequence[SavedRow]) -> None:
+        super()._load_rows(rows)
+        for index, checksum in self._actions_checksums(rows).items():
+            if rows[index].notes.get("actions", checksum) != checksum:
+                raise ValueError(
+                    "Played again, the bots chose other actions than when the state was saved. "
+                    "Load it with the same models and policies, and on the engine that saved it."
+                )
 
     def _take_census(self) -> Atlas:
         return scenario_atlas(self._blueprint, self.engine)
@@ -149,23 +177,23 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         }
 
 
-def _cast(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> ScenarioSpec:
+def _scenario_spec(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> ScenarioSpec:
     if is_focal is not None:
         if roles is None:
             config = substrates.get_config(name) if isinstance(name, str) else name
             has_defaults = hasattr(config, "default_player_roles")
             roles = checked_roles(config, None, num_players) if has_defaults else ()
-        cast = ScenarioSpec(name, roles, checked_flags(is_focal, len(roles)), {})
+        scenario = ScenarioSpec(name, roles, checked_flags(is_focal, len(roles)), {})
     else:
-        cast = ScenarioSpec.of(_scenario_config(name))
-        if roles is not None and tuple(roles) != cast.roles:
+        scenario = ScenarioSpec.of(_scenario_config(name))
+        if roles is not None and tuple(roles) != scenario.roles:
             raise ValueError(
                 "A scenario fixes its roles. For others, pass its substrate with `roles`, "
                 "`is_focal` and `background`."
             )
-    if len(cast.is_focal) != len(cast.roles) or not any(cast.is_focal):
+    if len(scenario.is_focal) != len(scenario.roles) or not any(scenario.is_focal):
         raise ValueError("is_focal needs one flag for each role, and at least one focal player.")
-    return cast
+    return scenario
 
 
 def _scenario_config(name: Any) -> Any:

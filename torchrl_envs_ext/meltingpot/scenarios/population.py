@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import random
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,8 +14,11 @@ import numpy as np
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.bots import scripted
-from torchrl_envs_ext.meltingpot.bots.base import Bot, Memory, named_bot
+from torchrl_envs_ext.meltingpot.bots.base import Bot, Memory, NoopBot, RandomBot
+from torchrl_envs_ext.meltingpot.bots.catalogue import NOOP_BOT, bot_configs
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot
+from torchrl_envs_ext.meltingpot.bots.saved_models.bot import StockBot
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import Episode, Failures
 
@@ -40,6 +44,16 @@ def make_bots(policies: Any, **options: Any) -> dict[str, Bot]:
         else:
             bots[name] = _make_bot(name, policy, options)
     return bots
+
+
+def named_bot(name: str) -> Bot:
+    """Returns "random", "noop_bot" or another stock bot."""
+    for kind in (NoopBot, RandomBot):
+        if name == kind.identity:
+            return kind()
+    if name not in bot_configs() and os.path.isfile(name):
+        raise ValueError(f"{name} is a file, and text names a bot. Pass load_policy({name!r}).")
+    return StockBot(_checks.one_of("bot", name, [*bot_configs(), NOOP_BOT, RandomBot.identity]))
 
 
 def _make_bot(name: str, policy: Any, options: Mapping[str, Any]) -> Bot:
@@ -129,6 +143,10 @@ class Population:
         """Names the form of `Teams.save`; None if some bot's memory cannot be saved."""
         formats = [self.bots[name].memory_format for name in sorted(self.bots)]
         return None if None in formats else repr(formats)
+
+    def check_game(self, blueprint: Blueprint, engine: str) -> None:
+        for bot in self.bots.values():
+            bot.check_game(blueprint, engine)
 
     def identity(self) -> list[list[str]]:
         return [[self.bots[name].identity for name in names] for names in self.choices.values()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ from torchrl_envs_ext.protocol import (
     StepArrays,
 )
 from torchrl_envs_ext.tiles.atlas import Atlas
+
+_CHECKSUM_BASE = np.uint64(1_000_003)
 
 
 class ScenarioSimulator(BatchSimulator):
@@ -71,6 +74,7 @@ class ScenarioSimulator(BatchSimulator):
         self._teams = {each.side: Teams(each, seen) for each in self._populations}
         self._actions = np.zeros(seen.rewards.shape, np.int64)
         self._returns = np.zeros_like(seen.rewards)
+        self._checksums = np.zeros_like(self._actions, np.uint64)
         self._frame = StepArrays(
             {ACTION: self._actions}, {REWARD: seen.rewards}, seen.frames, np.zeros(size, np.uint8)
         )
@@ -98,7 +102,7 @@ class ScenarioSimulator(BatchSimulator):
         failures = self._games.reset(rows, episodes, **options)
         if not (rows := without(rows, failures)).any():
             return failures
-        self._actions[rows] = self._returns[rows] = 0
+        self._actions[rows] = self._returns[rows] = self._checksums[rows] = 0
         self.observations.begin(rows)
 
         def start_row(row: int) -> None:
@@ -130,6 +134,8 @@ class ScenarioSimulator(BatchSimulator):
             np.add(self._returns, paid, out=self._returns, where=playing[:, None])
             if self._shown:
                 np.add(rewards, paid[:, self._shown], out=rewards, where=playing[:, None])
+                longer = self._checksums * _CHECKSUM_BASE + self._actions.view(np.uint64)
+                np.copyto(self._checksums, longer, where=playing[:, None])
         stepped = without(rows, failures)
         np.copyto(arrays.frames, frame.frames, where=stepped)
         np.copyto(arrays.endings, frame.endings, where=stepped)
@@ -180,7 +186,16 @@ class ScenarioSimulator(BatchSimulator):
         return failures | self._count_events(without(rows, failures))
 
     def _kept(self) -> dict[str, np.ndarray]:
-        return {"actions": self._actions, "returns": self._returns, "rewards": self.frame_rewards}
+        return {
+            "actions": self._actions,
+            "checksums": self._checksums,
+            "returns": self._returns,
+            "rewards": self.frame_rewards,
+        }
+
+    def actions_checksum(self, row: int) -> int:
+        """Stands for all players' actions so far in an episode that has focal players."""
+        return zlib.crc32(self._checksums[row].astype("<u8").tobytes())
 
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
         return self._games.observe(rows, self._write_counts(rows, out))
