@@ -24,7 +24,8 @@ from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, ScenarioSpec, named_bot
 from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioSimulator
-from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint, seeded_globals
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 from torchrl_envs_ext.protocol import Episode, Episodes, RowConfig, StepArrays
 
 LONGEST, SHORTEST = 1000, 150

@@ -13,7 +13,7 @@ from edits import components, control_spec, edited, kwargs, owners, plain
 
 from torchrl_envs_ext import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.errors import LuaError
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
 _REPORTERS = {"AvatarMetricReporter": "", "GlobalMetricReporter": "WORLD."}
 # The actions that most levels begin with: wait, forward, back, step left and right, turn left and

@@ -19,7 +19,7 @@ from torchrl_envs_ext.meltingpot.bots.base import stock_timesteps
 from torchrl_envs_ext.meltingpot.bots.catalogue import bot_configs
 from torchrl_envs_ext.meltingpot.bots.saved_models import bot as stock_bot
 from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioSimulator
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
 SCENARIO, PLAIN = FAMILIES["plain"]
 PUPPET = FAMILIES["puppet"][1]

@@ -16,7 +16,7 @@ from torchrl_envs_ext.meltingpot.bots.base import Bot, BotRunner, stock_timestep
 from torchrl_envs_ext.meltingpot.bots.catalogue import bot_configs
 from torchrl_envs_ext.meltingpot.bots.puppeteers import recognition
 from torchrl_envs_ext.meltingpot.catalogue import stock
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
 PUPPETS = collections.defaultdict(list)
 for _name, _config in bot_configs().items():

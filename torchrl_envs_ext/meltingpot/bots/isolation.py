@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import torch
 
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
 
 @contextlib.contextmanager

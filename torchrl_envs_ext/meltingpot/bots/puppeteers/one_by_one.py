@@ -11,7 +11,7 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.bots.base import stock_timesteps
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, Viewers
 from torchrl_envs_ext.meltingpot.bots.puppeteers.base import Puppeteer, SeedOf
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 from torchrl_envs_ext.protocol import Failures
 
 

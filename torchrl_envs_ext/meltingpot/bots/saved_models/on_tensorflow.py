@@ -15,7 +15,7 @@ from torchrl_envs_ext.meltingpot.bots.observations import BotObservations
 from torchrl_envs_ext.meltingpot.bots.saved_models.conversion import SavedModel
 from torchrl_envs_ext.meltingpot.bots.saved_models.graph import KEY, OBSERVATION, STATE, TIMESTEP
 from torchrl_envs_ext.meltingpot.bots.saved_models.players import ModelPlayers
-from torchrl_envs_ext.meltingpot.stock.blueprint import seeded_globals
+from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
 
 @functools.lru_cache(maxsize=8)
