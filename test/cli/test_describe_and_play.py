@@ -34,6 +34,12 @@ def test_describe_lists_values_defaults_and_the_legend(run):
     assert not any(row[:1] == ["Appearance"] for row in rows)
 
 
+def test_describe_lists_only_a_components_own_arguments(run):
+    rows = json.loads(run("describe", "daycare", "--json")[0])["arguments"]
+    owners = {row["component"] for row in rows if row["argument"] == "graspSuccessProbability"}
+    assert owners == {"PlayerGrasp"}
+
+
 def test_all_that_describe_lists_can_be_overridden(run):
     facts = json.loads(run("describe", "clean_up_0", "--json", "--all")[0])
     changes = {}

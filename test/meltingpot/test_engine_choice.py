@@ -3,13 +3,16 @@
 import shutil
 import warnings
 
+import both_engines
 import pytest
 import torch
+from cases import pick
 from edits import arguments, edited
+from samples import LEVELS
 from toy_env import play
 
 from torchrl_envs_ext import MeltingpotEnv, MeltingpotScenarioEnv, evaluate, testing
-from torchrl_envs_ext.meltingpot.stock import source
+from torchrl_envs_ext.meltingpot.stock import checked, source
 
 KITCHEN, COMMONS = "collaborative_cooking__cramped", "commons_harvest__open"
 
@@ -44,6 +47,19 @@ def test_a_forks_lua_is_played(tmp_path, monkeypatch, file, reason):
     testing.assert_same(falls_back("coins", reason, seed=0).reset(), expected)
     if "coins" in file:
         assert MeltingpotEnv(KITCHEN).engine == "native"
+
+
+@pytest.mark.parametrize("name", pick(LEVELS, ["factory_commons__either_or"]))
+def test_the_lua_of_earlier_releases_plays_as_the_native_engine(tmp_path, monkeypatch, name):
+    """Releases 2.2.2 to 2.4.0 differ in these two lines. Their recorded hash shows that."""
+    lua = shutil.copytree(source.root() / "meltingpot/lua", tmp_path / "meltingpot/lua")
+    file, lookup = lua / "modules/component_library.lua", "self._config.stateToConfigIndex[state]"
+    text = file.read_text().replace(f"assert({lookup} ~=", f"assert(type({lookup}) ~=")
+    check = "getUniqueState(state)\n  self:_validateState"
+    file.write_text(text.replace(f"{check}(state)", f"{check}(uState)"))
+    monkeypatch.setattr(source, "root", lambda: tmp_path)
+    assert checked.installed_hashes()["shared"].popitem()[1].startswith("98849ecb")
+    both_engines.compare(name, 100)
 
 
 def with_ids_in_view(settings):

@@ -1,10 +1,13 @@
 """`ascii_map`, `num_players` and `component_overrides`."""
 
 import copy
+import json
+import re
 import textwrap
 
 import both_engines
 import edits
+import numpy as np
 import pytest
 import torch
 from cases import pick
@@ -111,9 +114,70 @@ def test_refusals(arguments, words):
         MeltingpotEnv(HARVEST, **arguments)
 
 
-def test_a_map_on_which_nobody_can_come_back_warns():
-    with pytest.warns(UserWarning, match="no 'P', where players come back"):
+def test_a_map_on_which_nobody_can_come_back_is_refused():
+    with pytest.raises(ValueError, match="no 'P', where zapped players come back"):
         Blueprint(HARVEST, ascii_map="QQ", num_players=2)
+
+
+def test_too_many_players_are_told_the_most_that_fit():
+    with pytest.raises(ValueError, match=r"The most of them that fit is (\d+)") as error:
+        Blueprint(HARVEST, num_players=30)
+    most = int(re.search(r"fit is (\d+)", str(error.value))[1])
+    assert MeltingpotEnv(HARVEST, num_players=most).rollout(2).shape == (2,)
+    with pytest.raises(ValueError):
+        Blueprint(HARVEST, num_players=most + 1)
+
+
+@pytest.mark.parametrize("engine", ["auto", "lua"])
+def test_a_map_with_too_many_objects_is_refused_before_it_is_built(engine):
+    rows = ["WQQ" + "P" * 237, *["A      " * 34 + "WW"] * 239]
+    with pytest.raises(ValueError, match="objects.* the limit is 60,000"):
+        MeltingpotEnv(HARVEST, ascii_map="\n".join(rows), engine=engine)
+
+
+def test_a_space_in_chemistry_is_an_empty_cell_that_can_react():
+    game = {"ascii_map": "a   b\n  1  \nc 1 h", "num_players": 2}
+    both_engines.compare("chemistry__two_metabolic_cycles", 30, **game)
+
+
+@pytest.mark.parametrize("prefab", ["inventory", "loading_bar"])
+def test_an_override_of_a_prefab_that_no_map_places_is_refused(prefab):
+    with pytest.raises(ValueError, match=f"cannot change '{prefab}'.*component_overrides"):
+        Blueprint(KITCHEN, prefab_overrides={prefab: {"Appearance": {"renderMode": "invisible"}}})
+
+
+@pytest.mark.parametrize("engine", ["native", "lua"])
+def test_a_view_drops_the_fraction_of_its_reach(engine):
+    def first(reach, **options):
+        view = dict.fromkeys(("left", "right", "forward", "backward"), reach) | {"centered": True}
+        changes = {"Avatar": {"view": view}}
+        env = MeltingpotEnv(HARVEST, component_overrides=changes, engine=engine, **ALONE, **options)
+        return env, env.reset()["agents", "observation"]
+
+    env, seen = first(3.5, observations="tiles")
+    assert env.tile_renderer()(seen["TILES"]).equal(first(3.5)[1]["RGB"])
+    assert first(3.5)[1]["RGB"].equal(first(3)[1]["RGB"])
+
+
+def test_a_payoff_beyond_the_colours_of_results_is_paid():
+    game = {
+        "ascii_map": "WWWWW\nWn12W\nW21nW\nWWWWW",
+        "component_overrides": {"TheMatrix": {"matrix": [[60, -40], [100, 20]]}},
+    }
+    seen = both_engines.compare("prisoners_dilemma_in_the_matrix__repeated", 200, **game)
+    assert seen["interaction"]
+
+
+def test_numpys_values_are_taken_as_pythons():
+    def built(number, text, many):
+        changes = {text("Edible"): {text("rewardForEating"): number(2.5)}}
+        roles = many([text("default")])
+        return Blueprint(text(HARVEST), roles, ascii_map=text(ROOM), component_overrides=changes)
+
+    plain, given = built(float, str, list), built(np.float32, np.str_, np.array)
+    assert given.settings(0) == plain.settings(0)
+    assert json.dumps(given.arguments()) == json.dumps(plain.arguments())
+    assert len(Blueprint(HARVEST, num_players=np.int64(3)).roles) == 3
 
 
 def test_a_column_of_unseen_spaces_warns():

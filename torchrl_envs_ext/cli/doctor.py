@@ -119,7 +119,8 @@ def _bots() -> Iterator[_Finding]:
             "PROBLEM", "Bots", f"cannot be read ({error}). Run: {_checks.install_command()}"
         )
         return
-    facts = f"{len(found)} of {len(folders)} models, of which {len(found) - len(others)} run on the kernel"
+    on_kernel = len(found) - len(others)
+    facts = f"{len(found)} of {len(folders)} models, of which {on_kernel} run on the kernel"
     if len(found) == len(folders):
         yield _Finding("ok", "Bots", facts)
     else:

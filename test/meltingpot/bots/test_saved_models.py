@@ -118,7 +118,7 @@ def test_a_damaged_model_is_named_with_the_way_to_fetch_it(generated, damage):
         }[damage]
     )
     with pytest.raises(
-        OSError, match="free_0/saved_model.pb is damaged.*torchrl-envs fetch --bots"
+        OSError, match=r"free_0/saved_model\.pb is damaged.*torchrl-envs fetch --bots"
     ):
         MeltingpotScenarioEnv(SCENARIO, background=BOT)
 

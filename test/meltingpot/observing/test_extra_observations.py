@@ -1,6 +1,8 @@
 """`extra_observations`, `downsample` and `describe`."""
 
+import collections
 import pickle
+import re
 
 import both_engines
 import cv2
@@ -14,8 +16,10 @@ from torchrl.envs import check_env_specs
 
 from torchrl_envs_ext import Collector, MeltingpotEnv, MeltingpotScenarioEnv, testing
 from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.meltingpot.observing import extras
-from torchrl_envs_ext.meltingpot.observing.text import in_words
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.observing.words import in_words, phrases
 
 HARVEST, MATRIX = "commons_harvest__open", "prisoners_dilemma_in_the_matrix__repeated"
 ALL = {"extra_observations": extras.NAMES}
@@ -204,7 +208,7 @@ def test_both_engines_describe_every_level_alike(name):
     ],
 )
 def test_tile_names_become_words(name, words):
-    assert in_words(name) == words
+    assert str(in_words(name)) == words
 
 
 def test_describe_needs_an_episode_and_a_player():
@@ -214,3 +218,28 @@ def test_describe_needs_an_episode_and_a_player():
     env.reset()
     with pytest.raises(ValueError, match="below 2"):
         env.describe(2)
+
+
+def test_a_player_of_coins_is_told_its_own_colour():
+    for seed in range(4):
+        env = MeltingpotEnv("coins", seed=seed)
+        env.reset()
+        own = [re.search(r"you: (\w+)", env.describe(player))[1] for player in (0, 1)]
+        coins = {str(each) for each in phrases(env._tile_atlas()) if "coin" in each.thing}
+        assert own[0] != own[1]
+        assert all(any(colour in coin for coin in coins) for colour in own)
+
+
+# Pieces of scenery that one word may stand for, since no rule tells them apart.
+SCENERY = re.compile("wall|water|shadow|empty")
+
+
+@pytest.mark.parametrize("name", pick(catalogue.substrates(), ["coins", MATRIX, "daycare"]))
+def test_different_things_get_different_words(name):
+    atlas, things = take_census(Blueprint(name), "native"), collections.defaultdict(set)
+    for tile, phrase in zip(atlas.names, phrases(atlas), strict=True):
+        sprites, _, look = tile.partition("#")
+        unturned = frozenset(each.partition(".")[0] for each in sprites.split("|"))
+        things[str(phrase)].add((unturned, look))
+    print({k: v for k, v in things.items() if len(v) > 1})
+    assert not [words for words, own in things.items() if len(own) > 1 and not SCENERY.search(words)]

@@ -72,6 +72,20 @@ def test_an_installed_package_is_used_without_importing_it(tmp_path, monkeypatch
     assert not cache.exists()
 
 
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("python/configs/substrates/__init__.py", "layout of Melting Pot 2.1"),
+        ("lua/levels/mine/init.lua", "lacks configs/substrates"),
+    ],
+)
+def test_stocks_games_never_stand_in_for_a_forks(tmp_path, monkeypatch, cache, file, words):
+    files = {"meltingpot/__init__.py": "", f"meltingpot/{file}": ""}
+    monkeypatch.syspath_prepend(write_files(tmp_path / "myfork", files))
+    with pytest.raises(ImportError, match=f"myfork.*{words}"):
+        source.root()
+
+
 def test_a_package_without_lua_gives_way_to_the_cache(tmp_path, monkeypatch, archive, cache):
     monkeypatch.syspath_prepend(write_files(tmp_path / "site", {"meltingpot/__init__.py": ""}))
     source.fetch(archive)

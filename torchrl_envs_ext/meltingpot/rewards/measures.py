@@ -12,11 +12,9 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot.keys import RAW_REWARD
 from torchrl_envs_ext.meltingpot.observing.events import EVENTS
+from torchrl_envs_ext.meltingpot.rewards.definitions import ATTACKS, MEASURES, equality
 
 __all__ = ["SocialMeasures", "social_measures"]
-
-_ATTACKS = ("zap", "sanctioning", "tagHit", "prey_consumed", "predator_consumed")
-_MEASURES = ("collective_return", "equality", "sustainability", "peace")
 
 _Episode = tuple[int, bool, torch.Tensor]
 """Its row, whether it has ended, and (steps, players, 2): the rewards, and the hits taken."""
@@ -94,7 +92,7 @@ class SocialMeasures:
             group = found[_checks.one_of("group", name, found)]
             reward, events = group.get(RAW_REWARD, group["reward"]), group.get(EVENTS, None)
             hits = torch.full_like(reward, torch.nan if events is None else 0)
-            for attack in _ATTACKS if events is not None else ():
+            for attack in ATTACKS if events is not None else ():
                 hits += events.get(f"{attack}_target", 0)
             parts.append(torch.cat([reward, hits], -1))
         steps = torch.cat(parts, -2).detach().cpu().double()
@@ -102,27 +100,25 @@ class SocialMeasures:
 
     def _table(self, episodes: Sequence[_Episode]) -> TensorDict:
         values = [self._measure(*steps.unbind(-1)) for _, _, steps in episodes]
-        columns = torch.tensor(values, dtype=torch.float64).reshape(-1, len(_MEASURES)).T
+        columns = torch.tensor(values, dtype=torch.float64).reshape(-1, len(MEASURES)).T
         entries = {
             "row": torch.tensor([row for row, _, _ in episodes], dtype=torch.int64),
             "done": torch.tensor([done for _, done, _ in episodes], dtype=torch.bool),
             "steps": torch.tensor([len(steps) for _, _, steps in episodes], dtype=torch.int64),
-            **dict(zip(_MEASURES, columns.contiguous(), strict=True)),
+            **dict(zip(MEASURES, columns.contiguous(), strict=True)),
         }
         return TensorDict(entries, batch_size=[len(episodes)])
 
     def _measure(self, rewards: torch.Tensor, hits: torch.Tensor) -> list[float]:
         returns = rewards.sum(0)
-        # Absolute values keep the Gini index below 1 when some returns are negative.
-        scale = 2 * len(returns) * returns.abs().sum()
-        gini = (returns[:, None] - returns).abs().sum() / scale if scale else 0
         time = torch.arange(1, len(rewards) + 1, dtype=torch.float64)[:, None]
         paid = rewards > 0
         sustainability = ((time * paid).sum(0) / paid.sum(0)).nanmean()
         last_hit = torch.where(hits > 0, time, -torch.inf).cummax(0).values
         unharmed = (time - last_hit >= self._timeout).double().mean()
         peace = torch.nan if hits.isnan().any() else unharmed
-        return [float(value) for value in (returns.sum(), 1 - gini, sustainability, peace)]
+        measures = returns.sum(), equality(returns.numpy()), sustainability, peace
+        return [float(value) for value in measures]
 
 
 def _real_steps(batch: TensorDictBase, done: torch.Tensor) -> torch.Tensor:

@@ -61,7 +61,8 @@ class Draft:
 
     def _lay_floor(self) -> None:
         floor, legend = terrain.FLOORS.get(self._rules), self._simulation.get("charPrefabMap")
-        if floor in self._simulation.get("prefabs", {}).keys() and legend and " " not in legend:
+        prefabs = [*self._simulation.get("prefabs", {})]
+        if floor in prefabs and legend and " " not in legend:
             self.map_legend[" "] = floor
             if self._edits.typed_map and " " in self._edits.typed_map.text:
                 legend[" "] = floor
