@@ -76,7 +76,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0  # The sweeps play release 0.1.0 too.
+          fetch-depth: 0  # The sweeps play the Lua engine of an earlier commit too.
       - run: sudo apt-get update && sudo apt-get install -y clang g++-aarch64-linux-gnu qemu-user
       - uses: actions/setup-python@v5
         with:

@@ -19,7 +19,11 @@ PROJECT = Path(__file__).resolve().parents[2]
 RESULTS = PROJECT / "build/coverage"
 EXTENSION = PROJECT / "build/engine/counting.so"
 RULES = (PROJECT / "engine/components", PROJECT / "engine/levels")
-COMPARISONS = ("test/meltingpot/levels", "test/meltingpot/native/test_drawn_games.py")
+COMPARISONS = (
+    "test/meltingpot/levels",
+    "test/meltingpot/native/test_drawn_games.py",
+    "test/meltingpot/native/test_bot_play.py",
+)
 LEAST_PERCENT = 95
 
 

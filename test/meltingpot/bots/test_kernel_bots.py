@@ -172,6 +172,15 @@ def test_a_state_without_the_bots_memory_opens(make):
     assert env.background_returns() == saved["returns"]
 
 
+@pytest.mark.filterwarnings("ignore:The state comes from another engine")
+def test_a_stored_state_with_the_bots_memory_opens(make):
+    saved = torch.load(FIXTURES / "scenario_state_v2_with_copies.pt", weights_only=True)
+    env = make(num_envs=2, max_steps=40)
+    env.load_state_dict(saved["state"])
+    assert "copies" in saved["state"]
+    assert played(env, some_actions(30, 2, 1)).tolist() == saved["later"]
+
+
 @pytest.mark.parametrize(
     ("name", "bot", "fact"),
     [

@@ -18,8 +18,8 @@ from torchrl_envs_ext import Collector, MeltingpotEnv, MeltingpotScenarioEnv, te
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.census import take_census
 from torchrl_envs_ext.meltingpot.observing import extras
-from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.observing.words import in_words, phrases
+from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
 HARVEST, MATRIX = "commons_harvest__open", "prisoners_dilemma_in_the_matrix__repeated"
 ALL = {"extra_observations": extras.NAMES}
@@ -231,7 +231,9 @@ def test_a_player_of_coins_is_told_its_own_colour():
 
 
 # Pieces of scenery that one word may stand for, since no rule tells them apart.
-SCENERY = re.compile("wall|water|shadow|empty")
+SCENERY = re.compile("wall|water|shadow|empty|grass|grate|coupling|highlight")
+# Food looks different in a hand and on a counter, and a cook's reach has the cook's colour.
+HELD_OR_USED = re.compile("dish|soup|tomato|interact")
 
 
 @pytest.mark.parametrize("name", pick(catalogue.substrates(), ["coins", MATRIX, "daycare"]))
@@ -241,5 +243,5 @@ def test_different_things_get_different_words(name):
         sprites, _, look = tile.partition("#")
         unturned = frozenset(each.partition(".")[0] for each in sprites.split("|"))
         things[str(phrase)].add((unturned, look))
-    print({k: v for k, v in things.items() if len(v) > 1})
-    assert not [words for words, own in things.items() if len(own) > 1 and not SCENERY.search(words)]
+    shared = [words for words, own in things.items() if len(own) > 1]
+    assert not [w for w in shared if not (SCENERY.search(w) or HELD_OR_USED.fullmatch(w))]
