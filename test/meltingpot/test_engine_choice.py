@@ -103,7 +103,7 @@ def test_a_fallback_takes_the_threads_as_workers(closing):
     ("config", "limit"),
     [
         (
-            edited(COMMONS, ascii_map=("P" * 300 + "\n") * 300),
+            edited(COMMONS, ascii_map="PPPPPQQ" + "W" * 293 + "\n" + ("?" * 300 + "\n") * 299),
             "90000 cells, and the limit is 60000",
         ),
         (

@@ -131,7 +131,7 @@ def test_too_many_players_are_told_the_most_that_fit():
 @pytest.mark.parametrize("engine", ["auto", "lua"])
 def test_a_map_with_too_many_objects_is_refused_before_it_is_built(engine):
     rows = ["WQQ" + "P" * 237, *["A      " * 34 + "WW"] * 239]
-    with pytest.raises(ValueError, match="objects.* the limit is 60,000"):
+    with pytest.raises(ValueError, match=r"objects.* the limit is 60,000"):
         MeltingpotEnv(HARVEST, ascii_map="\n".join(rows), engine=engine)
 
 
@@ -218,7 +218,7 @@ def test_a_prefabs_override_has_the_last_word_and_later_edits_reach_no_copy():
 
 def test_an_override_of_nothing_on_the_map_warns():
     with pytest.warns(UserWarning, match="'Edible', which nothing on this map has.*apple"):
-        Blueprint(HARVEST, ascii_map="PQ", component_overrides={"Edible": {"rewardForEating": 2}})
+        Blueprint(HARVEST, ascii_map="PPPPPQQ", component_overrides={"Edible": {"rewardForEating": 2}})
 
 
 def test_a_state_loads_only_into_the_same_game():

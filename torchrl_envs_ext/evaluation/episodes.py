@@ -38,6 +38,10 @@ class PopulatedGame:
     engine: str
     max_steps: int | None
 
+    def __post_init__(self) -> None:
+        for population in self.populations:
+            population.check_game(self.blueprint, self.engine)
+
     @property
     def needs_workers(self) -> bool:
         return self.engine == "lua" or any(each.needs_workers for each in self.populations)

@@ -6,6 +6,12 @@ from torchrl_envs_ext.meltingpot.bots import models
 from torchrl_envs_ext.meltingpot.catalogue import stock
 
 
+@pytest.fixture(autouse=True)
+def without_jaxs_flags(monkeypatch):
+    """TensorFlow's XLA ends the process at a flag that it does not know."""
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty cache."""

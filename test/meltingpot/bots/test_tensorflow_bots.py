@@ -38,7 +38,7 @@ def save_model(path, side, goals=0, noisy=False):
             total += tf.cast(key[1], tf.int32) % 1009
         return key, ((total % 1009 % 7, ()), total % 1009)
 
-    state, scalars = tf.TensorSpec([], tf.int32), [tf.TensorSpec([])] * 2
+    state, scalars = tf.TensorSpec([], tf.int32), [tf.TensorSpec([], tf.float64)] * 2
     generated_bots.save(path, lambda key: (key, tf.constant(0)), step, seen, state, scalars)
 
 
@@ -120,7 +120,7 @@ def test_a_sampling_model_follows_the_envs_seed(cache, saved, closing):
     assert not same_worlds(frames, play(other, idle))
     other.load_state_dict(first.state_dict())
     for env in (first, other):
-        env.rollout(10, constant(0), auto_reset=False, tensordict=env.observe())
+        env.rollout(10, constant(0), auto_reset=False, tensordict=env.observe(), trust_policy=True)
     assert torch.equal(other.render(), first.render())
 
 

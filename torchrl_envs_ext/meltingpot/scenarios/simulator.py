@@ -169,20 +169,24 @@ class ScenarioSimulator(BatchSimulator):
         copies: np.ndarray,
         frames: np.ndarray,
     ) -> Failures:
-        worlds = np.full(len(rows), b"", object)
+        worlds, memories = np.full(len(rows), b"", object), {}
 
-        def load_row(row: int) -> None:
-            own, *memories = row_copy.unpack(copies[row])
-            worlds[row], remaining = own["world"].tobytes(), iter(memories)
+        def unpack_row(row: int) -> None:
+            own, *memories[row] = row_copy.unpack(copies[row])
+            worlds[row] = own["world"].tobytes()
             for name, array in self._kept().items():
                 array[row] = own[name]
+
+        def load_bots(row: int) -> None:
+            remaining = iter(memories[row])
             for teams in self._teams.values():
                 teams.start(row, episodes[row])
                 teams.load(row, remaining)
 
         np.copyto(self._frame.frames, frames, where=rows)
-        failures = each_row(rows, load_row)
+        failures = each_row(rows, unpack_row)
         failures |= self._games.copy_in(without(rows, failures), episodes, options, worlds, frames)
+        failures |= each_row(without(rows, failures), load_bots)  # A bot looks at its world.
         return failures | self._count_events(without(rows, failures))
 
     def _kept(self) -> dict[str, np.ndarray]:

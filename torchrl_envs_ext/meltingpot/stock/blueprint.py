@@ -118,6 +118,8 @@ class Blueprint:
 
     def _nested(self, roles: Sequence[str], seed: int = 0) -> tuple[Any, bool]:
         """Returns what the config builds, and whether it drew any random number."""
+        if self.name == "hidden_agenda" and (len(roles) != 5 or "impostor" not in roles):
+            raise ValueError("its vote is among five, of whom at least one is an impostor")
         with seeded_globals(seed) as used:
             nested = self._config.lab2d_settings_builder(roles=roles, config=self._config)
         return nested, used[0]
