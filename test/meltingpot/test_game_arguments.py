@@ -218,7 +218,9 @@ def test_a_prefabs_override_has_the_last_word_and_later_edits_reach_no_copy():
 
 def test_an_override_of_nothing_on_the_map_warns():
     with pytest.warns(UserWarning, match="'Edible', which nothing on this map has.*apple"):
-        Blueprint(HARVEST, ascii_map="PPPPPQQ", component_overrides={"Edible": {"rewardForEating": 2}})
+        Blueprint(
+            HARVEST, ascii_map="PPPPPQQ", component_overrides={"Edible": {"rewardForEating": 2}}
+        )
 
 
 def test_a_state_loads_only_into_the_same_game():

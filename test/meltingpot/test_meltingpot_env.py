@@ -241,7 +241,11 @@ def test_stepping_needs_a_live_episode():
         (COOKING, {"group_map": {"a": ["player_0"]}}, "lists player_1 0 times"),
         (COOKING, {"observations": "tile"}, "Did you mean 'tiles'"),
         ("coins", {"prefab_overrides": {"con": {}}}, "Did you mean 'coin'"),
-        ("coins", {"prefab_overrides": {"coin": {"Coin": {"wait": 1}}}}, "argument of Coin: 'wait'"),
+        (
+            "coins",
+            {"prefab_overrides": {"coin": {"Coin": {"wait": 1}}}},
+            "argument of Coin: 'wait'",
+        ),
     ],
 )
 def test_bad_arguments_fail_at_construction(substrate, arguments, message):

@@ -248,11 +248,11 @@ FAR_RIGHT = "\n".join(row and "W" * 13 + row for row in CREEK.split("\n"))
     ],
 )
 def test_errors(config, script):
-    act_out(config, script, script, raises="")
+    act_out(config, script, script, raises="no component|not there|numPlayers")
 
 
 def test_a_forced_start_needs_a_player_for_each_boat():
-    act_out(creek(FORCED, players(1), ascii_map=TWO_BOATS), ".", raises="")
+    act_out(creek(FORCED, players(1), ascii_map=TWO_BOATS), ".", raises="not there")
 
 
 @pytest.mark.parametrize(

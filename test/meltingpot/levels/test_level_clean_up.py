@@ -156,7 +156,7 @@ def test_prefab_overrides():
     },
 )
 def test_errors_in_play(edits):
-    play(bank(*edits), 30, style="biased", raises="")
+    play(bank(*edits), 30, style="biased", raises="no component|no state")
 
 
 @cases(

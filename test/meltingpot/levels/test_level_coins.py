@@ -103,7 +103,7 @@ def test_other_contacts_take_nothing():
 )
 def test_errors_in_play(edits):
     config = room(rate(0.05), *edits)
-    play(config, 60, style="biased", raises="")
+    play(config, 60, style="biased", raises="no component")
 
 
 def test_one_tracker_alone():

@@ -97,7 +97,7 @@ def test_a_beam_from_somebody_who_is_no_cook(turn):
     config = with_control(
         kitchen(dismiss, zapper(beamRadius=0), control_spec("fireZap")), "fireZap"
     )
-    play(config, None, turn + "z", raises="")
+    play(config, None, turn + "z", raises="no component InteractBeam")
 
 
 @cases(
@@ -189,7 +189,7 @@ def empty_handed(settings):
 )
 def test_errors_in_play(error):
     edits, script = error
-    play(kitchen(*edits), None, script, raises="")
+    play(kitchen(*edits), None, script, raises="totalTime|no component|no state|in the group")
 
 
 @cases(

@@ -138,7 +138,7 @@ def test_prefab_overrides(name):
     },
 )
 def test_errors_in_play(edit):
-    play(orchard(edit), 40, style="biased", raises="")
+    play(orchard(edit), 40, style="biased", raises="not there|no state|neighbours")
 
 
 @pytest.mark.sweep

@@ -105,7 +105,7 @@ def test_errors_come_in_the_same_frame(changes):
         arguments(**changes),
         rates=(0, 1),
     )
-    compare(config, 1, roles=FOUR, script=[[MINE] * 4], raises="")
+    compare(config, 1, roles=FOUR, script=[[MINE] * 4], raises="no reward|too few")
 
 
 @pytest.mark.parametrize(

@@ -223,14 +223,14 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(name):
     ascii_map, edits, script = ERRORS[name]
     config = game(ascii_map, SURE_HANDS, *edits)
-    play(pictures_only(config), script, raises="")
+    play(pictures_only(config), script, raises="no ground|A fruit|no component")
 
 
 @pytest.mark.sweep
 def test_holding_needs_the_turn_control():
     config = game("ax\n12", SURE_HANDS, arguments(Avatar={"actionOrder": ["move", "grasp"]}))
     config.action_set = [{"move": 0, "grasp": 0}, {"move": 0, "grasp": 1}]
-    play(config, [(0, 0), (1, 0), (0, 0)], style=lambda *_: (0, 0), raises="")
+    play(config, [(0, 0), (1, 0), (0, 0)], style=lambda *_: (0, 0), raises="the control")
 
 
 @pytest.mark.parametrize("engine", ["native", "lua"])

@@ -198,11 +198,11 @@ def test_options(edit):
     ],
 )
 def test_errors_come_in_the_same_frame(parts, edits):
-    work(room(machine(**parts), *edits), 12, raises="")
+    work(room(machine(**parts), *edits), 12, raises="run out|no component")
 
 
 def test_grasping_past_the_edge_is_an_error():
-    play(room("FSF\nFFF"), 3, script=[[GRASP]], raises="")
+    play(room("FSF\nFFF"), 3, script=[[GRASP]], raises="past the edge")
 
 
 def without_turning(settings):

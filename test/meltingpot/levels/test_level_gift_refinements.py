@@ -95,7 +95,7 @@ def test_a_giver_who_is_not_paid_needs_no_price_until_a_gift_is_refined():
     plain = pictures_only(room(*unpriced, arguments(Inventory={"numTokenTypes": 1})))
     seen = compare(plain, 60, roles=FOUR, style="random")
     assert seen["gift"]
-    compare(room(*unpriced), 60, roles=FOUR, style="random", raises="")
+    compare(room(*unpriced), 60, roles=FOUR, style="random", raises="no reward")
 
 
 ERRORS = {
@@ -111,7 +111,7 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(edit, first_moves):
     config = pictures_only(room(arguments(GiftBeam={"beamRadius": 3}), edit))
     script = [[0] * 4] * 6 + [[action] * 4 for action in first_moves] + [[GIFT] * 4, [CONSUME] * 4]
-    compare(config, len(script), roles=FOUR, script=script, raises="")
+    compare(config, len(script), roles=FOUR, script=script, raises="no reward|too few|no component")
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,12 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(case):
     frames = {"starts activated": 1, "no beam to jam": 1, "no rewards": 6}.get(case, 4)
     script = [[0] * 3] * 2 + [[SWAP] * 3] * 4
-    play(dish(ERRORS[case]), frames, script=script, raises="")
+    play(
+        dish(ERRORS[case]),
+        frames,
+        script=script,
+        raises="no component|not there|activated|no state",
+    )
 
 
 def test_two_vesicles_cannot_both_be_full():
@@ -218,7 +223,7 @@ def test_two_vesicles_cannot_both_be_full():
     config = dish(
         second_vesicle, arguments(Cell={"interactionLayers": ["superOverlay", "overlay"]})
     )
-    play(config, 60, roles=["default"], raises="")
+    play(config, 60, roles=["default"], raises="more than one")
 
 
 def with_reactions(**reactions):

@@ -276,14 +276,18 @@ ERRORS = {
 def test_errors_come_in_the_same_frame(name):
     voting, edits, script = ERRORS[name]
     config = game(f"@=x\n123\n{ROOMS}", THREE, voting, QUICK, *edits)
-    play(pictures_only(config), *script, raises="")
+    play(
+        pictures_only(config),
+        *script,
+        raises="Stock|in the group|no component|num_players|off the map",
+    )
 
 
 @pytest.mark.sweep
 def test_voting_needs_the_vote_control():
     config = game("123x", THREE, continuous(0), arguments(Avatar={"actionOrder": ["move"]}))
     config.action_set = [{"move": 0}]
-    play(config, {}, style=lambda *_: None, raises="")
+    play(config, {}, style=lambda *_: None, raises="the control")
 
 
 def _start_on(prefab):

@@ -90,14 +90,19 @@ def test_a_health_without_a_state_is_an_error(name):
         states_of(1, health04={"layer": "upperPhysical"}),
         arguments(ZappedByColor={"maxHealthOnOwnColor": 4, "healthRegenerationRate": 1}),
     )
-    act_out(config, "<1...", "", raises="")
+    act_out(config, "<1...", "", raises="health")
 
 
 def test_a_wall_on_painted_floor_is_an_error(name):
     def wall_on_floor(settings):
         settings["simulation"]["charPrefabMap"]["W"] = {"type": "all", "list": ["ground", "wall"]}
 
-    act_out(small_game(name, DUEL, FACING_NORTH, wall_on_floor), "1.", "", raises="")
+    act_out(
+        small_game(name, DUEL, FACING_NORTH, wall_on_floor),
+        "1.",
+        "",
+        raises="no component TeamMember",
+    )
 
 
 def test_a_player_cannot_begin_with_the_long_shot(name):

@@ -119,7 +119,9 @@ def test_a_third_team_with_only_a_home_and_a_player_without_a_team():
     ],
 )
 def test_errors(ascii_map, edits, scripts):
-    act_out(small_game(NAME, ascii_map, FACING_NORTH, *edits), *scripts, raises="")
+    act_out(
+        small_game(NAME, ascii_map, FACING_NORTH, *edits), *scripts, raises="no component|the team"
+    )
 
 
 def test_a_flag_ignores_what_is_no_player():

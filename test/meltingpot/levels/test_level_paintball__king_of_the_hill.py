@@ -97,7 +97,7 @@ def test_a_hill_that_is_cleaned_belongs_to_nobody():
     ],
 )
 def test_errors(edits, script):
-    act_out(ridge(*edits), script, "", raises="")
+    act_out(ridge(*edits), script, "", raises="the team|no component")
 
 
 @pytest.mark.parametrize(

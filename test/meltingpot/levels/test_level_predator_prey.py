@@ -158,20 +158,30 @@ STAMINA = ("Stamina", "StaminaObservation", "RewardForStaminaLevel")
 )
 def test_errors_come_in_the_same_frame(edits):
     config = room(GROVE, *edits)
-    play_for_sprites(config, 40, roles=(*PAIR, "prey", "prey"), style=habits(5), raises="")
+    play_for_sprites(
+        config,
+        40,
+        roles=(*PAIR, "prey", "prey"),
+        style=habits(5),
+        raises="no component|not there|no state",
+    )
 
 
 @sweep
 def test_a_bar_that_lacks_a_level_is_an_error():
     config = room(GROVE, each_state("StaminaBar", a_level_is_missing), bars=True)
-    play_for_sprites(config, 12, roles=PAIR, style=habits(5), raises="")
+    play_for_sprites(config, 12, roles=PAIR, style=habits(5), raises="stamina bar")
 
 
 @sweep
 def test_hunting_and_eating_need_stamina():
     config = room(GROVE, without(*STAMINA))
     play_for_sprites(
-        pictures_only(config), 40, roles=(*PAIR, "prey", "prey"), style=habits(6), raises=""
+        pictures_only(config),
+        40,
+        roles=(*PAIR, "prey", "prey"),
+        style=habits(6),
+        raises="no component Stamina",
     )
 
 

@@ -278,7 +278,7 @@ def refill(settings):
     },
 )
 def test_errors_in_play(edits):
-    duel(*edits, raises="")
+    duel(*edits, raises="Intervals|in the group|no state|no component")
 
 
 @pytest.mark.sweep
@@ -299,7 +299,7 @@ def test_a_resource_is_taken_once_and_only_by_an_avatar():
 def test_a_wall_that_is_destroyed():
     wall = part("Destroyable", initialHealth=1, waitState="wall")
     config = yard(FACING_NORTH, beside("BeamBlocker", wall), ascii_map="WW\nPP", count=2)
-    play(config, None, "i.", "..", raises="")
+    play(config, None, "i.", "..", raises="no component Resource")
 
 
 @pytest.mark.sweep

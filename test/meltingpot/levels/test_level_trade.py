@@ -93,7 +93,9 @@ def test_offers_have_no_row_for_a_neighbour_in_a_zapped_players_own_cell():
     def zap_then_walk(env, _):
         return rng.integers(1, 5, 9) if env.num_cycles else [9] + [0] * 8
 
-    seen = play(config, 50, roles=FARMERS[:1] * 9, style=zap_then_walk, max_steps=5, raises="")
+    seen = play(
+        config, 50, roles=FARMERS[:1] * 9, style=zap_then_walk, max_steps=5, raises="OFFERS"
+    )
     assert seen["zap"]
 
 
@@ -219,13 +221,13 @@ CLEARING = legend(S=["ground", "spawn_point"])
 )
 def test_errors_come_in_the_same_frame(edits):
     config = pictures_only(room(CLEARING, *edits, ascii_map=GLADE))
-    play(config, 40, roles=FARMERS[:2], style=brawlers(1), raises="")
+    play(config, 40, roles=FARMERS[:2], style=brawlers(1), raises="harvest|no component|no place")
 
 
 @sweep
 def test_a_bar_cannot_show_half_a_point():
     config = room(arguments(TraversalCost={"staminaPenaltyAmount": 0.5}), bars=True)
-    play(config, 60, roles=FARMERS[:2], style=brawlers(1), raises="")
+    play(config, 60, roles=FARMERS[:2], style=brawlers(1), raises="stamina bar")
 
 
 @sweep

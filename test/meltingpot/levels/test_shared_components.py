@@ -156,7 +156,7 @@ def test_turns_of_any_size():
     {"move": lambda: compass(moves=(-1, 5))},
 )
 def test_a_control_with_no_direction(config):
-    play(config(), 12, style="random", raises="")
+    play(config(), 12, style="random", raises="no direction")
 
 
 @cases(
@@ -224,12 +224,12 @@ def test_spawn_groups(edits):
 def test_a_group_that_the_map_did_not_draw():
     rare = prefabs(thing("rare", {"rare": {"groups": ["rare"]}}))
     edits = rare, legend(A=choice("rare", *["floor"] * 30)), avatars(postInitialSpawnGroup="rare")
-    play(room(*edits), 60, style="random", raises="")
+    play(room(*edits), 60, style="random", raises="in the group")
 
 
 @pytest.mark.sweep
 def test_no_group_to_return_to():
-    play(room(avatars(postInitialSpawnGroup="nowhere")), 40, style="random", raises="")
+    play(room(avatars(postInitialSpawnGroup="nowhere")), 40, style="random", raises="in the group")
 
 
 @cases(
@@ -386,7 +386,7 @@ def test_animations(lamps):
 
 @pytest.mark.sweep
 def test_an_animation_into_a_missing_state():
-    play(room(*on_floor(lamp(states=["red", "pink"], loop=False))), 4, raises="")
+    play(room(*on_floor(lamp(states=["red", "pink"], loop=False))), 4, raises="no state 'pink'")
 
 
 def berry(rate, name="berry", initial="gone"):
