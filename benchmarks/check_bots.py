@@ -101,10 +101,10 @@ class ShadowedRunner(StockRunner):
             ):
                 action, self.states[player] = self.policy.step(timestep, self.states[player])
                 extras, ours = self.outputs.pop(), logits.astype(float)
-                if "policy" in extras:
+                if isinstance(extras, dict):
                     error = np.abs(extras["policy"].numpy() - ours).max()
                 else:  # The cooking models give only their action's log-probability.
-                    theirs = extras["heads"]["policy"]["log_probs"].numpy()
+                    theirs = extras.heads["policy"].log_probs.numpy()
                     error = abs(theirs - (ours[action] - np.logaddexp.reduce(ours)))
                 tally.steps += 1
                 tally.other_actions += int(action != actions[slot.row, player])

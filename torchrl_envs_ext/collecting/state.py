@@ -35,7 +35,7 @@ def _unwrap(collector: Any) -> tuple[SeededEnv, list[Any]]:
 
 
 def _devices(collector: Collector) -> list[torch.device]:
-    """Returns those whose generators a batch may draw from, but for the CPU."""
+    """Returns those whose generators a batch may draw from, but for the CPU. "meta" has none."""
     policy = collector.policy
     tensors = list(_compat.collector_carrier(collector).values(True, True))
     if isinstance(policy, torch.nn.Module):
@@ -43,7 +43,7 @@ def _devices(collector: Collector) -> list[torch.device]:
     devices = {tensor.device for tensor in tensors if isinstance(tensor, torch.Tensor)}
     if torch.cuda.is_initialized():
         devices |= {torch.device("cuda", index) for index in range(torch.cuda.device_count())}
-    return sorted((device for device in devices if device.type != "cpu"), key=str)
+    return sorted((device for device in devices if device.type not in ("cpu", "meta")), key=str)
 
 
 def _upgraded(state: Mapping[str, Any]) -> Mapping[str, Any]:
