@@ -104,7 +104,8 @@ class ShadowedRunner(StockRunner):
                 if isinstance(extras, dict):
                     error = np.abs(extras["policy"].numpy() - ours).max()
                 else:  # The cooking models give only their action's log-probability.
-                    theirs = extras.heads["policy"].log_probs.numpy()
+                    head = extras.heads["policy"]._asdict()
+                    theirs = head.get("log_probs", head.get("log_prob")).numpy()
                     error = abs(theirs - (ours[action] - np.logaddexp.reduce(ours)))
                 tally.steps += 1
                 tally.other_actions += int(action != actions[slot.row, player])
