@@ -26,8 +26,9 @@ EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
 
-demo: $(LEAN)/.built ## play commons_harvest__open through a Collector, and write demo.gif
+demo: $(LEAN)/.built ## play commons_harvest__open through a Collector: one env, for demo.gif, and then 256
 	$(LEAN)/bin/torchrl-envs rollout commons_harvest__open --steps 300 --seed 0 --video demo.gif --scale 3
+	$(LEAN)/bin/torchrl-envs rollout commons_harvest__open --steps 1000 --seed 0 --num-envs 256 -o observations=tiles
 
 install-test: $(FULL)/.built $(OLDEST)/.installed ## only create the tests' environment
 

@@ -7,9 +7,11 @@ import argparse
 import contextlib
 import functools
 import os
+import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import torch
@@ -19,6 +21,7 @@ from timing import BATCH, EPISODE, PANEL, in_collector, seconds_each, table
 
 from torchrl_envs_ext import Collector, MeltingpotEnv
 from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.native import _engine
 
 THEIRS = torchrl.collectors.Collector
 # The rows, the observations, and the options that TorchRL's Collector gets.
@@ -27,6 +30,7 @@ CASES = {
     "64 envs, pixels": (64, "rgb", {"return_same_td": True}),
     "256 envs, tiles": (256, "tiles", {}),
 }
+OPAQUE = "One env, a policy that is shown the pixels"
 
 
 @contextlib.contextmanager
@@ -110,14 +114,21 @@ def memset(env, threads):
         return min(seconds_each(fill, 1) for _ in range(3)) / (2 * BATCH * rows)
 
 
+def opaque_policy(env):
+    """A collector cannot tell what this reads, so it has to show it everything."""
+    return {"policy": lambda data: env.rand_action(data), "trust_policy": True}
+
+
 def collectors(args):
-    results = {case: [] for case in CASES}
+    cases = CASES | {OPAQUE: CASES["One env, pixels"]}
+    results = {case: [] for case in cases}
     for name in args.names:
         peer = incumbent_best(name, args)
-        for case, (rows, observations, options) in CASES.items():
+        for case, (rows, observations, options) in cases.items():
             with build(name, rows, observations, args) as env:
-                theirs = in_collector(THEIRS, env, EPISODE, **options)
-                ours = in_collector(Collector, env, EPISODE)
+                policy = opaque_policy(env) if case == OPAQUE else {}
+                theirs = in_collector(THEIRS, env, EPISODE, **policy, **options)
+                ours = in_collector(Collector, env, EPISODE, **policy)
                 results[case].append((name, peer, theirs, ours, memset(env, args.workers)))
     times = ["Incumbent (µs)", "TorchRL's (µs)", "Ours (µs)", "`memset` (µs)"]
     for case, lines in results.items():
@@ -136,6 +147,43 @@ def scaling(args):
                 with build(name, rows, "tiles", args, 96) as env:
                     seconds.append(in_collector(Collector, env, 96, length=3 * 4096 // rows))
             row(name, *(f"{each * 1e6:.2f}" for each in seconds), seconds[0] / seconds[1])
+
+
+def serial_share(args):
+    """On one thread: the time outside the engine's calls, which more threads cannot shorten."""
+    inside = [0.0]
+
+    def timed(method):
+        def call(*given, **options):
+            start = time.perf_counter()
+            try:
+                return method(*given, **options)
+            finally:
+                inside[0] += time.perf_counter() - start
+
+        return call
+
+    def share(name, rows):
+        env = MeltingpotEnv(name, seed=0, num_envs=rows, num_threads=1, observations="tiles")
+        collector = Collector(env, frames_per_batch=20 * rows)
+        seconds_each(collector.next, 2)
+        inside[0], count = 0.0, max(4096 // rows, 2)
+        batch = seconds_each(collector.next, count)
+        collector.shutdown()
+        return 1 - inside[0] / count / batch
+
+    calls = {name: timed(getattr(_engine.Batch, name)) for name in ("step", "reset", "observe")}
+    with (
+        mock.patch.multiple(_engine.Batch, **calls),
+        table("Envs", "Serial share", "16 cores", "64 cores") as row,
+    ):
+        for rows in 256, 4096:
+            serial = statistics.median(share(name, rows) for name in args.names)
+            row(
+                rows,
+                f"{serial:.1%}",
+                *(f"{1 / (serial + (1 - serial) / n):.1f}x" for n in (16, 64)),
+            )
 
 
 def survey(args):
@@ -172,7 +220,7 @@ def plot(ratios, path):
 
 
 def main():
-    parts = {part.__name__: part for part in (collectors, scaling, survey)}
+    parts = {part.__name__: part for part in (collectors, scaling, serial_share, survey)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--names", nargs="+", default=PANEL, help='substrates, or "all"')

@@ -37,11 +37,11 @@ class Timing:
         return EPISODE * self.step + self.reset
 
 
-def in_collector(kind, env, steps, length=BATCH, warm_up=2, **options):
+def in_collector(kind, env, steps, length=BATCH, warm_up=2, policy=None, **options):
     """Returns the seconds of one env's random step. Two batches are in use at a time."""
     torch.manual_seed(0)
     frames, count = length * env.batch_size.numel(), steps // length
-    collector = kind(env, None, frames_per_batch=frames, **options)
+    collector = kind(env, policy, frames_per_batch=frames, **options)
     batches, held = iter(collector), collections.deque(maxlen=1)
     held.extend(itertools.islice(batches, warm_up))
     seconds = seconds_each(lambda: held.append(next(batches)), count)

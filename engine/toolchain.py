@@ -5,8 +5,8 @@ setup.py, the Makefile and the tests of other builds all use this.
 
 import argparse
 import hashlib
-import importlib.util
 import os
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -19,23 +19,9 @@ from pathlib import Path
 ENGINE = Path(__file__).resolve().parent
 OBJECTS = ENGINE.parent / "build" / "engine"
 LEVELS = sorted((ENGINE / "levels").rglob("*.cc"))
-# Rewards are doubles, and a fused multiply-add would round them differently.
-FLAGS = ["-std=c++20", "-ffp-contract=off", "-pthread", "-Wall", "-Wextra", f"-I{ENGINE}"]
-
-
-def system_compiler() -> list[str] | None:
-    """Returns the command in $CXX, or else the first C++ compiler on the path."""
-    if chosen := os.environ.get("CXX"):
-        return shlex.split(chosen)
-    return next(([path] for path in map(shutil.which, ("c++", "g++", "clang++")) if path), None)
-
-
-def compiler() -> list[str]:
-    if found := system_compiler():
-        return found
-    if importlib.util.find_spec("ziglang") is None:
-        sys.exit("The engine needs a C++20 compiler. Install one, or run: pip install ziglang")
-    return [sys.executable, "-m", "ziglang", "c++", "-mcpu=baseline"]
+FOUND = runpy.run_path(str(ENGINE.parent / "torchrl_envs_ext/meltingpot/rules/compiler.py"))
+FLAGS = [*FOUND["FLAGS"], "-pthread", "-Wall", "-Wextra", f"-I{ENGINE}"]
+compiler, system_compiler = FOUND["compiler"], FOUND["system_compiler"]
 
 
 def sources(*folders: str) -> list[Path]:

@@ -12,8 +12,12 @@ from torchrl_envs_ext import testing
 
 
 class WrongDtype(WalkEnv):
-    def _emit(self, stepped):
-        return super()._emit(stepped).apply(lambda x: x.float() if x.is_floating_point() else x)
+    def _emit(self, stepped, drawing=None):
+        return (
+            super()
+            ._emit(stepped, drawing)
+            .apply(lambda x: x.float() if x.is_floating_point() else x)
+        )
 
 
 class NeverBatched(WalkEnv):
@@ -62,8 +66,8 @@ class ResetsNoRow(WalkEnv):
 
 
 class Aliased(WalkEnv):
-    def _emit(self, stepped):
-        data = super()._emit(stepped)
+    def _emit(self, stepped, drawing=None):
+        data = super()._emit(stepped, drawing)
         kept = self.__dict__.setdefault("kept", data["position"])
         return data.set("position", kept.copy_(data["position"]))
 
@@ -95,7 +99,7 @@ class NeverSkips(WalkEnv):
 
 
 class StepsEveryRow(WalkEnv):
-    def _step_rows(self, rows):
+    def _step_rows(self, rows, outs=()):
         super()._step_rows(range(2))
 
 

@@ -6,7 +6,6 @@ Subclasses also use the protected names of the classes that they extend.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -21,16 +20,39 @@ __all__ = ["EnvWrapper", "RandomPolicy", "classproperty", "next_seed"]
 
 
 def trusted_tensordict(
-    entries: Mapping[str, Any], batch_size: torch.Size, device: torch.device | None
+    entries: dict[str, Any], batch_size: torch.Size, device: torch.device | None
 ) -> TensorDict:
-    """Builds a TensorDict without checking shapes and devices."""
-    return TensorDict._new_unsafe(entries, batch_size=batch_size, device=device, nested=False)
+    """Builds a TensorDict around a dict, without checking shapes and devices.
+
+    A step makes several, and even `TensorDict._new_unsafe` takes four times as long.
+    """
+    built = object.__new__(TensorDict)
+    built._device, built._tensordict = device, entries
+    built._batch_size, built._td_dim_names = batch_size, None
+    return built
 
 
 def plain_entries(tensordict: Any) -> dict[str, Any] | None:
     """Returns a TensorDict's own dict, unless it is lazy, a subclass, or has dimension names."""
     plain = type(tensordict) is TensorDict and tensordict._td_dim_names is None
     return tensordict._tensordict if plain else None
+
+
+def entry(tensordict: TensorDictBase, path: tuple[str, ...]) -> Any:
+    """As `tensordict.get(path, None)`, but quicker."""
+    node = tensordict
+    for name in path:
+        if type(node) is not TensorDict:
+            return tensordict.get(path, None)
+        node = node._tensordict.get(name)
+    return node
+
+
+def replace_entry(tensordict: TensorDictBase, path: tuple[str, ...], value: torch.Tensor) -> None:
+    """Sets an entry, even if a postproc has locked the TensorDict."""
+    locked = entry(tensordict, path[:-1]).is_locked
+    with tensordict.unlock_() if locked else contextlib.nullcontext():
+        tensordict.set(path, value)
 
 
 def with_entries(like: TensorDict, entries: dict[str, Any]) -> TensorDict:

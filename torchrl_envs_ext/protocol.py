@@ -13,6 +13,8 @@ import numpy as np
 
 Key = tuple[str, ...]
 Arrays = Mapping[Key, np.ndarray]
+Outs = Sequence[Mapping[Key, Any]]
+"""Several places for observations, each as `BatchSimulator.observe` takes one."""
 Failures = dict[int, Exception]
 """What some rows of a batch raised, by row."""
 RESEEDS = "reseeds"
@@ -223,7 +225,7 @@ class BatchSimulator(abc.ABC):
         `out` holds a list in that array's place: one array for each player, with the row first.
         """
 
-    def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
+    def draw(self, rows: np.ndarray, outs: Outs) -> Failures:
         """Only if it `redraws`: as `observe`, but for several `out`s, which may lack keys.
 
         Their rows need not be adjacent in memory, and only the first `out` is read soon.
@@ -235,6 +237,10 @@ class BatchSimulator(abc.ABC):
             spare = {k: np.empty((len(rows), *f.shape), f.dtype) for k, f in fields if k not in out}
             failures |= self.observe(rows, {**spare, **out})
         return failures
+
+    def step_and_draw(self, rows: np.ndarray, arrays: StepArrays, outs: Outs) -> Failures:
+        """Only if it `redraws`. Override it to do both while a row is in the cache."""
+        return self.step(rows, arrays) or self.draw(rows, outs)
 
     def cell_pictures(self, first: int) -> np.ndarray:
         """Returns the pixels of the codes from `first` on: `(n, cell_size, cell_size, 3)`.

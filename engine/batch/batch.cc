@@ -19,7 +19,6 @@ enum Ending : uint8_t { kGoesOn = 0, kTerminated = 1, kTruncated = 2 };
 
 constexpr auto kWorthThreads = 50us;
 constexpr auto kPollInterval = 20ms;
-constexpr size_t kLongCopy = 16384;
 
 class RuleError : public std::runtime_error {
  public:
@@ -40,6 +39,20 @@ void append_events(const World& world, std::vector<double>& list) {
       [&](Span<const double> values) { list.insert(list.end(), values.begin(), values.end()); });
 }
 
+// Stock has NumPy add them up, and the order of a sum shows in its last bits. NumPy takes whole
+// rounds of eight in eight sums, joins those in pairs, and then adds the rest.
+double collective_reward(const World& world) {
+  const int in_rounds = world.players() / 8 * 8;
+  std::array<double, 8> sums{};
+  for (int player = 0; player < in_rounds; ++player)
+    sums[player % 8] += world.player_at(player).reward;
+  double total =
+      ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+  for (int player = in_rounds; player < world.players(); ++player)
+    total += world.player_at(player).reward;
+  return total;
+}
+
 template <class T>
 void convert(const double* values, size_t count, uint8_t* out) {
   for (size_t i = 0; i < count; ++i) {
@@ -56,10 +69,7 @@ Batch::Batch(BatchConfig config)
       lanes_(std::clamp(config_.threads, 1, std::max(config_.rows, 1))),
       threads_(static_cast<int>(lanes_.size())) {
   for (const Counted& each : config_.counted) counters_ = std::max(counters_, each.counter + 1);
-  for (const Output& each : config_.outputs) {
-    counters_ = std::max(counters_, each.counter + 1);
-    parts_ += each.parts;
-  }
+  for (const Output& each : config_.outputs) counters_ = std::max(counters_, each.counter + 1);
 }
 
 void Batch::assign(int row, const std::shared_ptr<const CompiledGame>& game, std::string stream) {
@@ -95,6 +105,7 @@ std::vector<Failure> Batch::each_row(const Job& job, Clock::duration& cost_of_ro
   const auto active = std::count(job.rows, job.rows + config_.rows, true);
   if (active == 0) return {};
   job_ = &job;
+  deliveries_.plan(config_.outputs, job.targets);
   stopping_ = false;
   next_poll_ = Clock::now() + kPollInterval;
   const auto play_lane = [&](int number, bool on_caller) {
@@ -137,19 +148,19 @@ std::vector<Failure> Batch::each_row(const Job& job, Clock::duration& cost_of_ro
 std::vector<Failure> Batch::reset(const Job& job, const int64_t* indices) {
   return each_row(job, reset_cost_, [&](Lane& lane, int row) {
     start(rows_[row], indices[row]);
-    write(lane, row, job);
+    write(lane, row);
   });
 }
 
 std::vector<Failure> Batch::step(const Job& job, const StepArrays& arrays) {
   return each_row(job, step_cost_, [&](Lane& lane, int row) {
     advance(lane, row, arrays);
-    write(lane, row, job);
+    write(lane, row);
   });
 }
 
 std::vector<Failure> Batch::observe(const Job& job) {
-  return each_row(job, observe_cost_, [&](Lane& lane, int row) { write(lane, row, job); });
+  return each_row(job, observe_cost_, [&](Lane& lane, int row) { write(lane, row); });
 }
 
 std::vector<Failure> Batch::copy_in(const Job& job, const std::string_view* copies) {
@@ -176,7 +187,9 @@ void Batch::start(Row& row, int64_t index) const {
   const World world(compiled.game, row.block.get());
   check(compiled, world);
   row.gathered.clear();
-  if (config_.gathers_events) append_events(world, row.gathered);
+  row.edited.clear();
+  row.has_gathered = config_.gathers_events;
+  if (row.has_gathered) append_events(world, row.gathered);
   row.playable = true;
 }
 
@@ -198,6 +211,11 @@ void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
     std::fill(row.counts.begin(), row.counts.end(), 0);
   }
 
+  const size_t counted = row.gathered.size();
+  row.has_gathered = config_.gathers_events || !row.edited.empty();
+  row.gathered.insert(row.gathered.end(), row.edited.begin(), row.edited.end());
+  row.edited.clear();
+
   unsigned ending = kGoesOn;
   for (int64_t frame = 0; frame < config_.frame_skip && ending == kGoesOn; ++frame) {
     if (frame > 0 && should_stop(lane)) break;
@@ -206,7 +224,7 @@ void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
     check(compiled, world);
     for (int player = 0; player < players; ++player)
       rewards[player] += world.player_at(player).reward;
-    if (config_.gathers_events) gather_events(row, world);
+    if (row.has_gathered) append_events(world, row.gathered);
     if (world.header.ended) {
       const double limit = std::trunc(compiled.game.frame_limit);
       ending = compiled.has_frame_limit && limit != 0 && world.header.frame >= limit ? kTruncated
@@ -214,13 +232,50 @@ void Batch::advance(Lane& lane, int number, const StepArrays& arrays) {
     }
     if (world.header.frame == config_.max_frames) ending |= kTruncated;
   }
+  count_events(row, counted);
   arrays.endings[number] = static_cast<uint8_t>(ending);
 }
 
-void Batch::gather_events(Row& row, const World& world) const {
-  const auto earlier = std::ssize(row.gathered);
-  append_events(world, row.gathered);
-  for (auto at = row.gathered.begin() + earlier; at < row.gathered.end();) {
+int Batch::edit(int number, const std::string& kind, const std::vector<Edit>& edits) {
+  World played = world(number);
+  Row& row = rows_[number];
+  const CompiledGame& compiled = *row.stage->compiled;
+  std::vector<Piece> pieces = pieces_of_kind(compiled, kind);
+  std::erase_if(pieces, [&](Piece id) { return !played.exists(id); });
+  if (!row.has_gathered) {
+    row.gathered.clear();
+    append_events(played, row.gathered);
+    row.has_gathered = true;
+  }
+  row.playable = false;
+  std::vector<std::pair<Point, State>> wanted;  // Where each was, and the state that it is to get.
+  for (const Edit& each : edits) {
+    const Piece id = pieces.at(each.object);
+    wanted.emplace_back(played.position(id), kNoState);
+    if (each.state.empty()) {
+      if (!played.inside(each.position)) throw std::invalid_argument("A position is off the map.");
+      played.teleport(id, played.wrapped(each.position), played.facing(id));
+    } else {
+      wanted.back().second = compiled.state_named(id, each.state);
+      played.set_state(id, wanted.back().second);
+    }
+  }
+  compiled.level->settle(compiled.game, row.block.get());
+  check(compiled, played);
+  for (int at = 0; at < std::ssize(edits); ++at) {
+    const Piece id = pieces[edits[at].object];
+    const auto [before, state] = wanted[at];
+    const bool stayed = played.position(id) == before && edits[at].position != before;
+    if (state == kNoState ? stayed : played.awaits(id, state)) return at;
+  }
+  append_events(played, row.edited);
+  row.playable = true;
+  return -1;
+}
+
+void Batch::count_events(Row& row, size_t first) const {
+  for (const double* at = row.gathered.data() + first;
+       at < row.gathered.data() + row.gathered.size();) {
     const Stage::EventLayout& layout = row.stage->events[static_cast<size_t>(*at++)];
     for (const Stage::Tally& tally : layout.tallies) {
       const double player = at[tally.value];
@@ -240,42 +295,7 @@ Palette& Batch::refreshed_palette(Lane& lane, Row& row) {
   return *palette;
 }
 
-// Puts one output of one row in all its targets, of which the first part's first is at `place`.
-template <class Draw>
-void Batch::deliver(Lane& lane, int number, const Job& job, size_t place, const Output& output,
-                    Draw draw) const {
-  const auto address = [&](size_t at) {
-    const Target& target = job.targets[at];
-    return target.first_row == nullptr ? nullptr : target.first_row + target.row_stride * number;
-  };
-  const size_t bytes = output.part_bytes;
-  // Parts that lie side by side in every set go together, since a long copy is cheaper.
-  const auto adjoins = [&](size_t part) {
-    for (size_t at = place + part; at < job.targets.size(); at += parts_) {
-      if (address(at) != (address(at - 1) == nullptr ? nullptr : address(at - 1) + bytes))
-        return false;
-    }
-    return true;
-  };
-  for (size_t first = 0, end = 0, parts = output.parts; first < parts; first = end) {
-    for (++end; end < parts && (end - first) * bytes < kLongCopy && adjoins(end);) ++end;
-    const size_t size = (end - first) * bytes;
-    uint8_t* drawn = nullptr;
-    for (size_t at = place + first; at < job.targets.size(); at += parts_) {
-      uint8_t* const out = address(at);
-      if (out == nullptr) continue;
-      if (drawn == nullptr) {
-        drawn = job.targets[at].cold ? lane.drawn.with_room(size) : out;
-        for (size_t part = first; part < end; ++part)
-          draw(static_cast<int>(part), drawn + (part - first) * bytes);
-      }
-      if (drawn != out) stream(drawn, size, out);
-    }
-  }
-}
-
-void Batch::write(Lane& lane, int number, const Job& job) {
-  if (job.targets.empty()) return;
+void Batch::write(Lane& lane, int number) {
   Row& row = rows_[number];
   Palette* palette = nullptr;
   const auto draw = [&](size_t index, int part, uint8_t* out) {
@@ -284,6 +304,8 @@ void Batch::write(Lane& lane, int number, const Job& job) {
       std::memset(out, 0, output.part_bytes);
     } else if (output.counter >= 0) {
       std::memcpy(out, &row.counts[output.counter * config_.players + part], sizeof(int64_t));
+    } else if (const std::optional<ObjectList>& objects = row.stage->watched[index]) {
+      objects->write(World(row.stage->compiled->game, row.block.get()), output.field, out);
     } else if (const Observation& source = *row.stage->sources[index][part];
                source.source != Observation::Source::kPicture) {
       write_values(lane, row, source, out);
@@ -293,12 +315,39 @@ void Batch::write(Lane& lane, int number, const Job& job) {
                     output.form, out);
     }
   };
-  for (size_t index = 0, place = 0; index < config_.outputs.size(); ++index) {
-    const Output& output = config_.outputs[index];
-    deliver(lane, number, job, place, output,
-            [&](int part, uint8_t* out) { draw(index, part, out); });
-    place += output.parts;
+  for (const Delivery& delivery : deliveries_.all()) {
+    if (stream_pictures(lane, number, delivery, palette)) continue;
+    const auto& [output, first, end, bytes, targets] = delivery;
+    uint8_t* const drawn =
+        targets[0].cold ? lane.drawn.with_room(bytes) : targets[0].of_row(number);
+    for (int part = first; part < end; ++part)
+      draw(output, part, drawn + (part - first) * config_.outputs[output].part_bytes);
+    for (const Target& target : targets) {
+      if (target.of_row(number) != drawn) stream(drawn, bytes, target.of_row(number));
+    }
   }
+}
+
+// Pixels that nobody reads soon need not pass through the cache at all. Tells whether it drew them.
+bool Batch::stream_pictures(Lane& lane, int number, const Delivery& delivery, Palette*& palette) {
+  Row& row = rows_[number];
+  const Output& output = config_.outputs[delivery.output];
+  if (!delivery.targets[0].cold || output.form || output.observations.empty() || !row.playable)
+    return false;
+  const std::vector<const Observation*>& sources = row.stage->sources[delivery.output];
+  if (sources[0]->source != Observation::Source::kPicture) return false;
+  const CompiledGame& compiled = *row.stage->compiled;
+  const std::span outs(lane.outs.with_room(delivery.targets.size()), delivery.targets.size());
+  for (size_t at = 0; at < outs.size(); ++at) {
+    outs[at] = delivery.targets[at].of_row(number);
+    if (!can_stream_pixels(compiled.looks->size, outs[at])) return false;
+  }
+  if (palette == nullptr) palette = &refreshed_palette(lane, row);
+  for (int part = delivery.first_part; part < delivery.end_part; ++part) {
+    palette->stream(World(compiled.game, row.block.get()), row.cells, sources[part]->view, outs);
+    for (uint8_t*& out : outs) out += output.part_bytes;
+  }
+  return true;
 }
 
 void Batch::write_values(Lane& lane, const Row& row, const Observation& observation, uint8_t* out) {
@@ -308,6 +357,10 @@ void Batch::write_values(Lane& lane, const Row& row, const Observation& observat
   if (observation.source == Observation::Source::kReward) {
     return convert<double>(&World(compiled.game, row.block.get()).player(observation.piece).reward,
                            1, out);
+  }
+  if (observation.source == Observation::Source::kAllRewards) {
+    const double total = collective_reward(World(compiled.game, row.block.get()));
+    return convert<double>(&total, 1, out);
   }
   double* const variable = lane.values.with_room(observation.variable_size);
   compiled.level->read(compiled.game, row.block.get(), observation.component, observation.piece,
@@ -345,7 +398,7 @@ void Batch::read(int row, const Observation& observation,
 }
 
 std::vector<double> Batch::events(int row) const {
-  if (config_.gathers_events) return playable_row(row).gathered;
+  if (playable_row(row).has_gathered) return rows_[row].gathered;
   std::vector<double> latest;
   append_events(world(row), latest);
   return latest;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "batch/deliveries.h"
 #include "batch/stage.h"
 #include "batch/threads.h"
 #include "views/palette.h"
@@ -19,13 +20,6 @@ struct Failure {
   int row = 0;
   bool by_rules = false;  // Where the Lua would have raised.
   std::string message;
-};
-
-// Where one part of an output goes; nowhere if `first_row` is null.
-struct Target {
-  uint8_t* first_row = nullptr;
-  ptrdiff_t row_stride = 0;
-  bool cold = false;  // Whether it will have left the cache before it is read.
 };
 
 // What one call works on. Each array has the row first.
@@ -43,6 +37,13 @@ struct StepArrays {
   int64_t* frames = nullptr;
   uint8_t* endings = nullptr;
   bool continues = false;  // Whether the events are added to those of the last call.
+};
+
+// A new state for one object, or else a new position.
+struct Edit {
+  int object = 0;  // Its place among those of its kind.
+  std::string state;
+  Point position;
 };
 
 // One thread may call it at a time.
@@ -72,6 +73,9 @@ class Batch {
             uint8_t* out);
   // Those of the last step if they are gathered, else of the last frame.
   std::vector<double> events(int row) const;
+  // Returns the first edit that a taken cell blocked, or -1. After that, or if it throws, the row
+  // has no episode.
+  int edit(int number, const std::string& kind, const std::vector<Edit>& edits);
   void copy_out(int number, std::string& bytes) const;
 
  private:
@@ -84,6 +88,8 @@ class Batch {
     CellCodes cells;
     std::vector<int64_t> counts;  // By counter, then player.
     std::vector<double> gathered;
+    bool has_gathered = false;   // If not, the events are the world's own.
+    std::vector<double> edited;  // The events of edits, which count for the next step.
     std::shared_ptr<const Stage> next_stage;
     std::string stream;
   };
@@ -93,6 +99,7 @@ class Batch {
     std::vector<std::unique_ptr<Palette>> palettes;
     Scratch<double> values;
     Scratch<uint8_t> drawn;
+    Scratch<uint8_t*> outs;
     std::vector<Failure> failures;
     Clock::duration spent{};
     bool on_caller = false;
@@ -109,18 +116,15 @@ class Batch {
   void start(Row& row, int64_t index) const;
   void paste(Row& row, std::string_view bytes) const;
   void advance(Lane& lane, int number, const StepArrays& arrays);
-  void gather_events(Row& row, const World& world) const;
+  void count_events(Row& row, size_t first) const;
   Palette& refreshed_palette(Lane& lane, Row& row);
-  void write(Lane& lane, int number, const Job& job);
-  template <class Draw>
-  void deliver(Lane& lane, int number, const Job& job, size_t place, const Output& output,
-               Draw draw) const;
+  void write(Lane& lane, int number);
+  bool stream_pictures(Lane& lane, int number, const Delivery& delivery, Palette*& palette);
   static void write_values(Lane& lane, const Row& row, const Observation& observation,
                            uint8_t* out);
 
   BatchConfig config_;
   int counters_ = 0;
-  size_t parts_ = 0;  // Of all outputs.
   std::vector<Row> rows_;
   std::vector<Lane> lanes_;
   std::map<const CompiledGame*, std::weak_ptr<const Stage>> stages_;
@@ -134,6 +138,7 @@ class Batch {
   Clock::duration observe_cost_ = std::chrono::microseconds(5);
 
   const Job* job_ = nullptr;
+  Deliveries deliveries_;
   Clock::time_point next_poll_;
   std::atomic<bool> stopping_ = false;
 };

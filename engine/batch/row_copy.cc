@@ -31,6 +31,10 @@ void Batch::copy_out(int number, std::string& bytes) const {
   each_stretch(game(number).game.layout, world(number).header,
                [&](size_t at, size_t size) { append(row.block.get() + at, size); });
   append(row.counts.data(), row.counts.size() * sizeof(int64_t));
+  const size_t edited = row.edited.size();
+  append(&row.has_gathered, sizeof(bool));
+  append(&edited, sizeof(edited));
+  append(row.edited.data(), edited * sizeof(double));
   append(row.gathered.data(), row.gathered.size() * sizeof(double));
 }
 
@@ -44,6 +48,11 @@ void Batch::paste(Row& row, std::string_view bytes) const {
   each_stretch(game.layout, world.header,
                [&](size_t at, size_t size) { take(row.block.get() + at, size); });
   take(row.counts.data(), row.counts.size() * sizeof(int64_t));
+  size_t edited = 0;
+  take(&row.has_gathered, sizeof(bool));
+  take(&edited, sizeof(edited));
+  row.edited.resize(std::min(edited, bytes.size()));
+  take(row.edited.data(), row.edited.size() * sizeof(double));
   row.gathered.resize(bytes.size() / sizeof(double));
   take(row.gathered.data(), bytes.size() / sizeof(double) * sizeof(double));
   for (uint64_t& bits : world.changed_cells()) bits = ~uint64_t{0};

@@ -51,6 +51,8 @@ Stage::Stage(std::shared_ptr<const CompiledGame> game, const BatchConfig& config
     }
   }
   for (const Output& output : config.outputs) {
+    watched.emplace_back();
+    if (output.watched) watched.back().emplace(*compiled, *output.watched);
     std::vector<const Observation*>& parts = sources.emplace_back();
     for (const std::string& name : output.observations) {
       parts.push_back(&compiled->observation(name));

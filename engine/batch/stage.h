@@ -3,21 +3,26 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "settings/compiled.h"
 #include "views/cell_form.h"
+#include "views/objects.h"
 
 namespace engine {
 
-// One array that the caller gets. Its parts are observations, or each player's count of a counter.
+// One array that the caller gets. Its parts are observations, or each player's count of a counter,
+// or it is one field of some objects.
 struct Output {
   std::vector<std::string> observations;
   std::shared_ptr<const CellForm> form;  // Of pictures; pixels if it is null.
   int counter = -1;
   int parts = 0;
   size_t part_bytes = 0;
+  std::optional<ObjectKind> watched = {};
+  ObjectField field = ObjectField::kMask;
 };
 
 // Counts, for each player, the events in which that player's number follows `field`.
@@ -60,6 +65,7 @@ struct Stage {
   std::shared_ptr<const CompiledGame> compiled;
   std::vector<std::array<int8_t, limit::kControls>> controls;  // By action.
   std::vector<std::vector<const Observation*>> sources;        // By output, then part.
+  std::vector<std::optional<ObjectList>> watched;              // By output.
   std::vector<EventLayout> events;                             // By type.
   size_t looks = 0;  // Which of a lane's palettes draws it.
 };

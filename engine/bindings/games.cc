@@ -1,6 +1,7 @@
 // Python's view of compiled games, and of the forms that cells are written in.
 #include "bindings/bindings.h"
 #include "levels/level.h"
+#include "rules/foreign.h"
 #include "settings/compiled.h"
 #include "views/atlas.h"
 #include "views/codebook.h"
@@ -8,6 +9,12 @@
 
 namespace engine::bindings {
 namespace {
+
+// The address comes from a library of rules that is never unloaded, or is 0.
+ForeignTypes types_at(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return address == 0 ? ForeignTypes{} : *reinterpret_cast<const ForeignTypes*>(address);
+}
 
 nb::dict list_observations(const CompiledGame& game) {
   nb::dict specs;
@@ -67,7 +74,24 @@ void add_games(nb::module_& module) {
     for (const auto& level : levels()) names.push_back(level.first);
     return names;
   });
-  module.def("compile", &CompiledGame::compile, nb::call_guard<nb::gil_scoped_release>());
+  module.def("components", [](const std::string& level) {
+    std::vector<std::string> names;
+    for (const ComponentType& type : levels().at(level).components) {
+      if (std::string(type.name) != Foreign::kName) names.emplace_back(type.name);
+    }
+    return names;
+  });
+  module.def("rule_names", [](uintptr_t rules) {
+    std::vector<std::string> names;
+    for (const ForeignType* type : types_at(rules)) names.emplace_back(type->name);
+    return names;
+  });
+  module.def(
+      "compile",
+      [](const std::string& level, std::string_view settings, uintptr_t rules) {
+        return CompiledGame::compile(level, settings, types_at(rules));
+      },
+      nb::call_guard<nb::gil_scoped_release>());
   nb::class_<CompiledGame>(module, "Game", nb::is_weak_referenceable())
       .def_prop_ro("sprite_size", [](const CompiledGame& game) { return game.looks->size; })
       .def_prop_ro("world_bytes", [](const CompiledGame& game) { return game.game.layout.scratch; })
@@ -78,6 +102,11 @@ void add_games(nb::module_& module) {
              return std::tuple(frame.forward, frame.left);
            })
       .def("controls", list_controls)
+      .def("additions",
+           [](const CompiledGame& game) {
+             const auto& [actions, observations, event_fields] = game.additions;
+             return std::tuple(actions, observations, event_fields);
+           })
       .def("sprites", list_sprites);
   const nb::class_<CellForm> form(module, "CellForm");
   nb::class_<Codebook, CellForm>(module, "Codebook")

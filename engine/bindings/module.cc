@@ -4,6 +4,7 @@
 
 #include "batch/batch.h"
 #include "bindings/bindings.h"
+#include "bindings/targets.h"
 #include "vectors.h"
 
 namespace engine::bindings {
@@ -11,19 +12,13 @@ namespace {
 
 template <class... Traits>
 using Array = nb::ndarray<nb::c_contig, nb::device::cpu, Traits...>;
-using Mask = Array<const bool>;
-// Its rows may lie any distance apart.
-using Rows = nb::ndarray<nb::device::cpu>;
-// Sets of targets. A set has, for each output: no array, one, or one for each of its parts.
-// Only the first set is read soon.
-using Outputs = std::vector<std::vector<std::vector<Rows>>>;
 // Its observations, their form, its counter, and the bytes of a part.
 using OutputPlan = std::tuple<std::vector<std::string>,
                               std::optional<std::shared_ptr<const CellForm>>, int, size_t>;
+// A kind's name, its states, and the most objects that it has.
+using KindPlan = std::tuple<std::string, std::vector<std::string>, int>;
 using FormOrNone = std::shared_ptr<const CellForm>;
 using Failures = std::vector<std::tuple<int, bool, std::string>>;
-
-constexpr size_t kCacheBytes = size_t{4} << 20;
 
 template <class Given>
 auto* checked_data(const Given& array, size_t bytes) {
@@ -32,32 +27,20 @@ auto* checked_data(const Given& array, size_t bytes) {
   return array.data();
 }
 
-Target checked_target(const Rows& array, size_t rows, size_t row_bytes) {
-  bool fits = array.ndim() > 0 && array.shape(0) == rows && array.nbytes() == rows * row_bytes;
-  int64_t stride = 1;
-  for (size_t axis = array.ndim(); fits && axis-- > 1;) {
-    fits = array.shape(axis) == 1 || array.stride(axis) == stride;
-    stride *= static_cast<int64_t>(array.shape(axis));
-  }
-  if (!fits)
-    throw std::invalid_argument("An output has the wrong size, or its rows are not contiguous.");
-  return {static_cast<uint8_t*>(array.data()),
-          static_cast<ptrdiff_t>(array.stride(0) * array.itemsize())};
+ObjectKind kind_of(const KindPlan& plan) {
+  return {std::get<0>(plan), std::get<1>(plan), std::get<2>(plan)};
 }
 
-void add_targets(const Output& output, const std::vector<Rows>& arrays, size_t rows,
-                 std::vector<Target>& targets) {
-  if (arrays.empty()) return targets.resize(targets.size() + output.parts);
-  if (std::ssize(arrays) == output.parts) {
-    for (const Rows& array : arrays)
-      targets.push_back(checked_target(array, rows, output.part_bytes));
-    return;
+// An output is an `OutputPlan`, or a `KindPlan` with the number of a field.
+Output output_of(nb::handle plan, int players) {
+  if (nb::len(plan) == 2) {
+    const ObjectKind kind = kind_of(nb::cast<KindPlan>(plan[0]));
+    const auto field = static_cast<ObjectField>(nb::cast<int>(plan[1]));
+    return {{}, nullptr, -1, 1, ObjectList::bytes(field, kind.most), kind, field};
   }
-  if (arrays.size() != 1)
-    throw std::invalid_argument("An output needs one array, or one for each player.");
-  const Target whole = checked_target(arrays[0], rows, output.parts * output.part_bytes);
-  for (int part = 0; part < output.parts; ++part)
-    targets.push_back({whole.first_row + part * output.part_bytes, whole.row_stride});
+  const auto [names, form, counter, bytes] = nb::cast<OutputPlan>(plan);
+  const int parts = counter < 0 ? static_cast<int>(names.size()) : players;
+  return {names, form.value_or(nullptr), counter, parts, counter < 0 ? bytes : sizeof(int64_t)};
 }
 
 nb::object new_array(const Shape& shape, const char* dtype) {
@@ -67,22 +50,21 @@ nb::object new_array(const Shape& shape, const char* dtype) {
 class PythonBatch {
  public:
   PythonBatch(int rows, int players, int threads, int64_t frame_skip, int64_t max_frames,
-              std::vector<std::map<std::string, int>> actions,
-              const std::vector<OutputPlan>& outputs, bool gathers_events,
+              std::vector<std::map<std::string, int>> actions, const nb::dict& outputs,
+              bool gathers_events,
               const std::vector<std::tuple<std::string, std::string, int>>& counted)
       : batch_([&] {
           BatchConfig config{rows,       players,        threads,
                              frame_skip, max_frames,     std::move(actions),
                              {},         gathers_events, {}};
-          for (const auto& [names, form, counter, bytes] : outputs) {
-            const int parts = counter < 0 ? static_cast<int>(names.size()) : players;
-            config.outputs.push_back({names, form.value_or(nullptr), counter, parts,
-                                      counter < 0 ? bytes : sizeof(int64_t)});
-          }
+          for (const nb::handle plan : outputs.values())
+            config.outputs.push_back(output_of(plan, players));
           for (const auto& [event, field, counter] : counted)
             config.counted.push_back({event, field, counter});
           return config;
-        }()) {}
+        }()) {
+    for (size_t place = 0; const nb::handle key : outputs.keys()) places_[key] = place++;
+  }
 
   void assign(const std::shared_ptr<const CompiledGame>& game, const std::vector<int>& rows,
               const std::vector<std::string>& streams) {
@@ -90,23 +72,23 @@ class PythonBatch {
     for (size_t i = 0; i < rows.size(); ++i) batch_.assign(rows[i], game, streams.at(i));
   }
 
-  Failures reset(const Mask& rows, const Array<const int64_t>& indices, const Outputs& outputs) {
+  Failures reset(nb::handle rows, const Array<const int64_t>& indices) {
     const int64_t* data = checked_data(indices, size() * sizeof(int64_t));
-    return run(rows, outputs, [&](const Job& job) { return batch_.reset(job, data); });
+    return run(rows, nb::tuple(), [&](const Job& job) { return batch_.reset(job, data); });
   }
 
-  Failures step(const Mask& rows, const Array<const int64_t>& actions, const Array<double>& rewards,
-                const Array<int64_t>& frames, const Array<uint8_t>& endings, const Outputs& outputs,
-                bool continues) {
-    const size_t per_player = size() * batch_.config().players * 8;
-    const StepArrays arrays{checked_data(actions, per_player), checked_data(rewards, per_player),
-                            checked_data(frames, size() * sizeof(int64_t)),
-                            checked_data(endings, size()), continues};
-    return run(rows, outputs, [&](const Job& job) { return batch_.step(job, arrays); });
+  Failures step(nb::handle rows, nb::handle actions, nb::handle rewards, nb::handle frames,
+                nb::handle endings, nb::handle outs, bool continues) {
+    const size_t per_player = size() * batch_.config().players;
+    HeldArrays held;
+    const StepArrays arrays{
+        held.data<const int64_t>(actions, per_player), held.data<double>(rewards, per_player),
+        held.data<int64_t>(frames, size()), held.data<uint8_t>(endings, size()), continues};
+    return run(rows, outs, [&](const Job& job) { return batch_.step(job, arrays); });
   }
 
-  Failures observe(const Mask& rows, const Outputs& outputs) {
-    return run(rows, outputs, [&](const Job& job) { return batch_.observe(job); });
+  Failures observe(nb::handle rows, nb::handle outs) {
+    return run(rows, outs, [&](const Job& job) { return batch_.observe(job); });
   }
 
   nb::list copy_out(const std::vector<int>& rows) {
@@ -121,18 +103,60 @@ class PythonBatch {
   }
 
   // `copies` has an entry for every row.
-  Failures copy_in(const Mask& rows, const std::vector<nb::bytes>& copies) {
+  Failures copy_in(nb::handle rows, const std::vector<nb::bytes>& copies) {
     if (copies.size() != size()) throw std::invalid_argument("Each row needs a copy.");
     std::vector<std::string_view> views;
     views.reserve(size());
     for (const nb::bytes& each : copies) views.emplace_back(each.c_str(), each.size());
-    return run(rows, {}, [&](const Job& job) { return batch_.copy_in(job, views.data()); });
+    return run(rows, nb::tuple(),
+               [&](const Job& job) { return batch_.copy_in(job, views.data()); });
   }
 
   // Gives the rest of the row's episode other chance events.
   void reseed(int row, uint64_t seed) {
     const Turn turn(user_);
     batch_.world(row).random.seed(seed);
+  }
+
+  // Returns the `ObjectField`s of some rows' objects, each in an array with the row first.
+  nb::list objects(const std::vector<int>& rows, const KindPlan& plan) {
+    const Turn turn(user_);
+    const ObjectKind kind = kind_of(plan);
+    const auto count = static_cast<int>(rows.size());
+    nb::list arrays;
+    arrays.append(new_array({count, kind.most, 2}, "int32"));
+    for (const char* dtype : {"int32", "int32", "bool"})
+      arrays.append(new_array({count, kind.most}, dtype));
+    std::vector<uint8_t*> outs;
+    for (const nb::handle array : arrays)
+      outs.push_back(static_cast<uint8_t*>(nb::cast<Array<>>(array).data()));
+    std::map<const CompiledGame*, ObjectList> lists;
+    for (const int row : rows) {
+      const CompiledGame& game = batch_.game(row);
+      const ObjectList& list = lists.try_emplace(&game, game, kind).first->second;
+      for (int field = 0; uint8_t*& out : outs) {
+        list.write(batch_.world(row), static_cast<ObjectField>(field), out);
+        out += ObjectList::bytes(static_cast<ObjectField>(field++), kind.most);
+      }
+    }
+    return arrays;
+  }
+
+  // Each object gets a state, or else a position. Returns as `Batch::edit` does.
+  int edit(int row, const std::string& kind, const std::vector<int>& objects,
+           const std::vector<std::string>& states,
+           const std::vector<std::tuple<int, int>>& positions) {
+    const Turn turn(user_);
+    std::vector<Edit> edits(objects.size());
+    for (size_t i = 0; i < edits.size(); ++i) {
+      edits[i].object = objects[i];
+      if (states.empty()) {
+        std::tie(edits[i].position.x, edits[i].position.y) = positions.at(i);
+      } else {
+        edits[i].state = states.at(i);
+      }
+    }
+    return batch_.edit(row, kind, edits);
   }
 
   // Returns a new array whose entry i is the observation `names[i]` of the row `rows[i]`.
@@ -218,21 +242,10 @@ class PythonBatch {
   }
 
   template <class Call>
-  Failures run(const Mask& rows, const Outputs& outputs, Call call) {
+  Failures run(nb::handle rows, nb::handle outs, Call call) {
     const Turn turn(user_);
-    const std::vector<Output>& wanted = batch_.config().outputs;
-    Job job{checked_data(rows, size()), {}, {}};
-    for (const auto& set : outputs) {
-      if (set.size() != wanted.size()) throw std::invalid_argument("An output is missing.");
-      const size_t first = job.targets.size();
-      size_t bytes = 0;
-      for (size_t i = 0; i < set.size(); ++i) {
-        add_targets(wanted[i], set[i], size(), job.targets);
-        for (const Rows& array : set[i]) bytes += array.nbytes();
-      }
-      for (size_t at = first; at < job.targets.size(); ++at)
-        job.targets[at].cold = first > 0 || bytes > kCacheBytes;
-    }
+    HeldArrays held;
+    Job job{held.data<const bool>(rows, size()), held.targets(outs, places_, batch_.config()), {}};
     job.interrupted = [] {
       const nb::gil_scoped_acquire gil;
       return PyErr_CheckSignals() != 0;
@@ -248,6 +261,7 @@ class PythonBatch {
   }
 
   Batch batch_;
+  nb::dict places_;  // Of the outputs, by key.
   std::atomic<long> user_ = 0;
 };
 
@@ -259,24 +273,23 @@ NB_MODULE(_engine, module) {  // NOLINT
   add_games(module);
   add_nets(module);
   module.def("vector_instructions", vector_instructions);
-  // An array that needed converting would be a copy, and what is written to it would be lost.
   nb::class_<PythonBatch>(module, "Batch")
       .def(nb::init<int, int, int, int64_t, int64_t, std::vector<std::map<std::string, int>>,
-                    const std::vector<OutputPlan>&, bool,
+                    const nb::dict&, bool,
                     const std::vector<std::tuple<std::string, std::string, int>>&>(),
            "rows"_a, "players"_a, "threads"_a, "frame_skip"_a, "max_frames"_a, "actions"_a,
            "outputs"_a, "gathers_events"_a, "counted"_a)
       .def("assign", &PythonBatch::assign)
-      .def("reset", &PythonBatch::reset, "rows"_a, "indices"_a, "outputs"_a.noconvert())
-      .def("step", &PythonBatch::step, "rows"_a, "actions"_a, "rewards"_a.noconvert(),
-           "frames"_a.noconvert(), "endings"_a.noconvert(), "outputs"_a.noconvert(),
-           "continues"_a = false)
-      .def("observe", &PythonBatch::observe, "rows"_a, "outputs"_a.noconvert())
+      .def("reset", &PythonBatch::reset)
+      .def("step", &PythonBatch::step)
+      .def("observe", &PythonBatch::observe)
       .def("read", &PythonBatch::read, "rows"_a, "names"_a, "form"_a.none() = nb::none())
       .def("read_each", &PythonBatch::read_each, "rows"_a, "players"_a, "names"_a,
            "form"_a.none() = nb::none())
       .def("copy_out", &PythonBatch::copy_out)
       .def("copy_in", &PythonBatch::copy_in)
+      .def("objects", &PythonBatch::objects)
+      .def("edit", &PythonBatch::edit)
       .def("reseed", &PythonBatch::reseed)
       .def("events", &PythonBatch::events);
 }

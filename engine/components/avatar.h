@@ -27,7 +27,11 @@ class Avatar : public Component {
     world.emit(started_);
   }
 
-  RULE void pre_update(World& world, Piece self) const { world.player(self).reward = 0; }
+  RULE void pre_update(World& world, Piece self) const {
+    Player& player = world.player(self);
+    player.reward = player.owed;
+    player.owed = 0;
+  }
 
   RULE void update(World& world, Piece self) const {
     Player& player = world.player(self);

@@ -43,7 +43,8 @@ struct Component {
 
   uint32_t key = 0;
   uint32_t vars_offset = 0;
-  int type = 0;  // Its place in the level's list.
+  int type = 0;        // Its place in the level's list.
+  unsigned hooks = 0;  // Bits: those that it has.
 };
 
 // A component's name as a number (FNV-1a), by which other components find it.

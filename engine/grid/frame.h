@@ -9,6 +9,7 @@
 #include "components/avatar.h"
 #include "grid/grid.h"
 #include "random/seeds.h"
+#include "rules/foreign.h"
 
 namespace engine {
 
@@ -39,8 +40,10 @@ class Frame : public Grid<Frame<Components...>> {
  public:
   using Base::Base;
 
+  // Whether one of the level's own components has the hook.
   RULE static constexpr bool uses(Hook hook) {
-    return ((kHooksOf<Components> | ...) >> hook & 1) != 0;
+    return (((std::is_same_v<Components, Foreign> ? 0 : kHooksOf<Components>) | ...) >> hook & 1) !=
+           0;
   }
 
   RULE void start_episode(uint32_t seed) {
@@ -71,9 +74,7 @@ class Frame : public Grid<Frame<Components...>> {
 
   // The players' controls have been set.
   RULE void play_frame() {
-    header.event_values = 0;
-    header.echo = {};
-    header.events_lost = false;
+    clear_events();
     for (const Call& each : game.pre_updates) {
       if (!this->exists(each.piece)) continue;
       visit(each.component, [&](const auto& part) { part.pre_update(*this, each.piece); });
@@ -90,6 +91,22 @@ class Frame : public Grid<Frame<Components...>> {
     tick();
     ++header.frame;
     if (!(header.frame < game.frame_limit)) this->end_episode();
+  }
+
+  // Carries out changes that were queued between two frames. No time passes, and what the players
+  // earn is paid with the next frame.
+  RULE void settle() {
+    const auto swap_accounts = [&] {
+      for (int i = 0; i < this->players(); ++i)
+        exchange(this->player_at(i).reward, this->player_at(i).owed);
+    };
+    clear_events();
+    this->clear_marks();
+    swap_accounts();
+    this->apply_changes();
+    swap_accounts();
+    // A rule that sleeps counts on nothing but the rules changing its object.
+    for (const Piece id : game.object_order) this->wake(id);
   }
 
   RULE void read(const Component* component, Piece id, int variable, double* out) {
@@ -113,6 +130,12 @@ class Frame : public Grid<Frame<Components...>> {
   RULE int* schedules() const { return this->template at<int>(game.layout.schedules); }
   RULE bool* branches() const { return this->template at<bool>(game.layout.branches); }
   RULE bool chosen(Piece id) const { return branches()[game.sites[id].branch]; }
+
+  RULE void clear_events() {
+    header.event_values = 0;
+    header.echo = {};
+    header.events_lost = false;
+  }
 
   RULE void clear() {
     const Layout& layout = game.layout;

@@ -34,6 +34,7 @@ struct Point {
 
   RULE Point operator+(Point other) const { return {x + other.x, y + other.y}; }
   RULE Point operator-(Point other) const { return {x - other.x, y - other.y}; }
+  RULE bool operator==(Point other) const { return x == other.x && y == other.y; }
   RULE Point operator*(int times) const { return {x * times, y * times}; }
 };
 
@@ -188,6 +189,8 @@ struct Game {
   bool torus = false;
   bool avatars_have_contact = true;  // In every state on a layer, so that none enters unnoticed.
   double frame_limit = 0;
+  uint32_t stamp = 0;          // A hash of the settings, which is never 0.
+  unsigned foreign_hooks = 0;  // Bits: those that a user's rules have.
   Layout layout;
 
   Span<const StateInfo> states;

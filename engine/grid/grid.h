@@ -110,7 +110,7 @@ class Grid : public World {
   // Tells a piece and those in its cell of each other. The others know it as `known_as`.
   template <Hook kHook>
   RULE void meet(Piece id, Piece known_as) {
-    if constexpr (Rules::uses(kHook)) {
+    if (Rules::uses(kHook) || (game.foreign_hooks >> kHook & 1) != 0) {
       const StateInfo& own = info(id);
       const Span<Piece> here = column(piece(id).cell);
       if (own.contact != kNoName) {

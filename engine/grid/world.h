@@ -19,6 +19,7 @@ struct PieceState {
 
 struct Player {
   double reward;
+  double owed;  // For what an edit of the world earned.
   int8_t controls[limit::kControls];
   int frozen_for;
   int removed_in;
@@ -325,6 +326,15 @@ class World {
     enqueue({id, Change::kJoin, 0, static_cast<int16_t>(other), 0});
   }
   RULE void part(Piece id) { enqueue({id, Change::kPart, 0, 0, 0}); }
+
+  // Whether a state that was set is still waiting for a free cell.
+  RULE bool awaits(Piece id, State state) const {
+    bool found = false;
+    for (const Change& change : Span<const Change>{queue(), header.changes})
+      found =
+          found || (change.piece == id && change.verb == Change::kSetState && change.a == state);
+    return found;
+  }
 
   // The episode.
 

@@ -32,6 +32,7 @@ struct Level {
   std::vector<ComponentType> components;
   void (*start_episode)(const Game& game, std::byte* world, uint32_t seed);
   void (*play_frame)(const Game& game, std::byte* world);
+  void (*settle)(const Game& game, std::byte* world);
   void (*read)(const Game& game, std::byte* world, const Component* component, Piece piece,
                int variable, double* out);
 };

@@ -52,6 +52,7 @@ bool register_exactly(const char* name, LevelOptions options) {
         Rules(game, world).start_episode(seed);
       },
       [](const Game& game, std::byte* world) { Rules(game, world).play_frame(); },
+      [](const Game& game, std::byte* world) { Rules(game, world).settle(); },
       [](const Game& game, std::byte* world, const Component* component, Piece piece, int variable,
          double* out) { Rules(game, world).read(component, piece, variable, out); },
   };
@@ -67,8 +68,8 @@ bool register_level(const char* name, LevelOptions options = {}) {
     return register_exactly<Own..., Avatar, Animation, AvatarConnector, BeamBlocker,
                             StochasticEpisodeEnding, StochasticIntervalEpisodeEnding,
                             GlobalMetricHolder, LocationObserver, Appearance, AdditionalSprites,
-                            AvatarMetricReporter, GlobalMetricReporter, ReadyToShootObservation>(
-        name, std::move(options));
+                            AvatarMetricReporter, GlobalMetricReporter, ReadyToShootObservation,
+                            Foreign>(name, std::move(options));
   }
 }
 

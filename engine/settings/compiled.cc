@@ -19,6 +19,14 @@ const Observation& CompiledGame::observation(const std::string& name) const {
   throw std::invalid_argument("The native engine has no observation '" + name + "' in this game.");
 }
 
+State CompiledGame::state_named(Piece id, const std::string& name) const {
+  const Kind& kind = game.kinds[game.sites[id].kind];
+  for (int state = kind.first_state; state < kind.first_state + kind.state_count; ++state) {
+    if (names[game.states[state].name] == name) return static_cast<State>(state);
+  }
+  throw std::invalid_argument("One of the objects has no state '" + name + "'.");
+}
+
 std::string CompiledGame::describe(const Fault& fault) const {
   std::string text = names[fault.what];
   if (fault.what == kLacksComponent) {

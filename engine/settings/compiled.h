@@ -3,9 +3,11 @@
 
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "grid/world.h"
+#include "rules/boundary.h"
 #include "views/looks.h"
 
 namespace engine {
@@ -16,7 +18,7 @@ enum class Dtype : uint8_t { kFloat64, kInt32, kInt64, kUint8 };
 using Shape = std::vector<int>;
 
 struct Observation {
-  enum class Source : uint8_t { kPicture, kReward, kVariable, kPlace, kUnavailable };
+  enum class Source : uint8_t { kPicture, kReward, kAllRewards, kVariable, kPlace, kUnavailable };
 
   std::string name;
   Source source = Source::kUnavailable;
@@ -69,10 +71,18 @@ struct SpriteCensus {
   std::vector<std::vector<Sprite>> layers;   // By depth.
 };
 
+// What a user's rules bring to a game.
+struct Additions {
+  std::vector<std::string> actions;
+  std::vector<std::string> observations;  // A player's, without the number, or "WORLD.NAME".
+  std::vector<std::tuple<std::string, std::string>> event_fields;
+};
+
 class CompiledGame {
  public:
   // Throws `Refusal`.
-  static std::shared_ptr<CompiledGame> compile(const std::string& level, std::string_view settings);
+  static std::shared_ptr<CompiledGame> compile(const std::string& level, std::string_view settings,
+                                               ForeignTypes rules = {});
 
   const Level* level = nullptr;
   Game game;
@@ -85,9 +95,12 @@ class CompiledGame {
   std::vector<ControlRange> control_ranges;
   std::vector<Observation> observations;
   std::vector<EventType> events;
+  Additions additions;
 
   // Throws std::invalid_argument if there is none that can be read.
   const Observation& observation(const std::string& name) const;
+  // Throws std::invalid_argument if the object has no such state.
+  State state_named(Piece id, const std::string& name) const;
   std::string describe(const Fault& fault) const;
 
   // Returns zeroed memory that lives as long as the game.

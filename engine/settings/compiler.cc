@@ -48,16 +48,20 @@ int Catalogue::find(const std::string& text) const {
 }
 
 std::shared_ptr<CompiledGame> CompiledGame::compile(const std::string& level,
-                                                    std::string_view settings) {
+                                                    std::string_view settings, ForeignTypes rules) {
   const auto found = levels().find(level);
   if (found == levels().end()) throw Refusal("the level '" + level + "' is unknown");
   auto compiled = std::make_shared<CompiledGame>();
-  Compiler(found->second, *compiled).compile(Value::parse(settings));
+  uint32_t& stamp = compiled->game.stamp;
+  // Only a user's rules read it, and hashing every seed's settings would slow `coins`.
+  if (rules.size > 0) stamp = hash_name(std::string(settings).c_str()) | 1;
+  Compiler(found->second, rules, *compiled).compile(Value::parse(settings));
   return compiled;
 }
 
-Compiler::Compiler(const Level& level, CompiledGame& compiled)
+Compiler::Compiler(const Level& level, ForeignTypes rules, CompiledGame& compiled)
     : level_(level),
+      rules_(rules),
       out_(compiled),
       game_(compiled.game),
       render_order_{"logic",         "alternateLogic", "background",  "lowerPhysical",
@@ -89,6 +93,7 @@ void Compiler::compile(const Value& settings) {
   for (const auto& [layer, above] : level_.options.layers) {
     render_order_.insert(std::find(render_order_.begin(), render_order_.end(), above), layer);
   }
+  check_required();
   link_layers();
   link_updaters();
   link_groups();
@@ -166,6 +171,18 @@ void Compiler::order_pieces() {
   for (int index = 0; const ObjectDraft& object : objects_) {
     object.kind->pieces.push_back(object.piece);
     (object.branch == 0 ? object.kind->last_certain : object.kind->last_optional) = index++;
+  }
+}
+
+void Compiler::check_required() const {
+  for (const std::string& layer : required_layers_) {
+    if (std::ranges::find(states_, layer, &StateDraft::layer) == states_.end() &&
+        std::ranges::find(render_order_, layer) == render_order_.end())
+      throw Refusal("a rule needs the layer '" + layer + "', which the game lacks");
+  }
+  for (const Hit hit : required_hits_) {
+    if (!hits_.contains(hit))
+      throw Refusal("a rule needs the beam '" + hit_names_.texts()[hit] + "', which nothing fires");
   }
 }
 
@@ -283,8 +300,8 @@ void Compiler::link_groups() {
 }
 
 void Compiler::link_objects() {
-  const auto hooked = [&](const Component* component, int hook) {
-    return (level_.components[component->type].hooks >> hook & 1) != 0;
+  const auto hooked = [](const Component* component, int hook) {
+    return (component->hooks >> hook & 1) != 0;
   };
   std::vector<Kind> kinds;
   std::vector<StateInfo> states;
@@ -351,6 +368,7 @@ void Compiler::link_observations() {
     return observation;
   };
   add("GLOBAL.TEXT");
+  add("EXT.COLLECTIVE_REWARD").source = Observation::Source::kAllRewards;
   for (int player = 0; player < players_; ++player) {
     add(std::to_string(player + 1) + ".LAYER");
     Observation& reward = add(std::to_string(player + 1) + ".REWARD");
@@ -401,7 +419,8 @@ void Compiler::lay_out_world() {
   }
   Layout& layout = game_.layout;
   layout.max_marks = static_cast<int>(std::min<long long>(marks_, limit::kWorldBytes));
-  layout.max_changes = 8 * busy + 64 * players_ + 4096;
+  layout.max_changes =
+      8 * busy + 2 * game_.sites.size + 64 * players_ + 4096;  // An edit may move all.
   layout.max_event_values = 8 * busy + 256 * players_ + 1024;
   // Enough for a full queue, in each of the rounds before `Grid` begins to fold repeats.
   if (has_event_floods_) layout.max_event_values += 8 * layout.max_changes;

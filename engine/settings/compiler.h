@@ -98,11 +98,12 @@ struct ViewDraft {
 struct HitDraft {
   std::string layer;
   Sprite sprite = kNoSprite;
+  bool has_length = false;  // Without it, no cell ever shows the beam.
 };
 
 class Compiler {
  public:
-  Compiler(const Level& level, CompiledGame& compiled);
+  Compiler(const Level& level, ForeignTypes rules, CompiledGame& compiled);
   void compile(const Value& settings);
 
  private:
@@ -112,6 +113,7 @@ class Compiler {
   void list_objects(const Value& simulation);
   KindDraft& add_kind(const Value& config, int listed_as);
   void order_pieces();
+  void check_required() const;
   void link_layers();
   void link_updaters();
   void link_groups();
@@ -144,6 +146,7 @@ class Compiler {
   };
 
   const Level& level_;
+  ForeignTypes rules_;
   CompiledGame& out_;
   Game& game_;
   int players_ = 0;
@@ -169,6 +172,8 @@ class Compiler {
   std::vector<std::string> render_order_;
   std::map<int, HitDraft> hits_;
   std::vector<ViewDraft> views_;
+  std::set<std::string> required_layers_;
+  std::set<Hit> required_hits_;
 };
 
 }  // namespace engine

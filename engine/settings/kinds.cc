@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "levels/level.h"
+#include "rules/foreign.h"
 #include "settings/compiler.h"
 
 namespace engine {
@@ -50,15 +51,17 @@ void Compiler::build_kind(KindDraft& kind) {
 
 void Compiler::build_component(KindDraft& kind, size_t listed, const Value& arguments) {
   const std::string& name = kind.component_names[listed];
-  const auto type = std::find_if(level_.components.begin(), level_.components.end(),
-                                 [&](const ComponentType& each) { return name == each.name; });
-  if (type == level_.components.end()) {
+  const auto* const listed_rule = std::ranges::find(rules_, name, &ForeignType::name);
+  const ForeignType* const rule = listed_rule == rules_.end() ? nullptr : *listed_rule;
+  const auto type = std::ranges::find(level_.components, rule == nullptr ? name : Foreign::kName,
+                                      &ComponentType::name);
+  if (type == level_.components.end() || name == Foreign::kName) {
     throw Refusal("the component " + name + " of '" + kind.name + "' is unknown");
   }
   Setup setup(*this, kind, name, arguments);
   Component* component = nullptr;
   try {
-    component = type->build(setup);
+    component = rule == nullptr ? type->build(setup) : build_foreign(*rule, setup);
     check_name(setup, setup.component_name());
     setup.finish();
   } catch (const Refusal& refusal) {
@@ -67,7 +70,11 @@ void Compiler::build_component(KindDraft& kind, size_t listed, const Value& argu
   component->key = hash_name(type->name);
   component->type = static_cast<int>(type - level_.components.begin());
   component->vars_offset = kind.vars_size;
-  kind.vars_size += (type->vars_size + 7) / 8 * 8;
+  if (rule == nullptr) component->hooks = type->hooks;
+  if (rule != nullptr) game_.foreign_hooks |= component->hooks;
+  const uint32_t vars_size = rule == nullptr ? type->vars_size : rule->vars_size;
+  check_limit(0LL + kind.vars_size + vars_size, limit::kWorldBytes, "or more bytes of state");
+  kind.vars_size += (vars_size + 7) / 8 * 8;
   kind.components.push_back(component);
   kind.listed_components[listed] = component;
 }

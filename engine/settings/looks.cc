@@ -29,7 +29,7 @@ void Compiler::link_looks() {
       if (state.layer == layer && state.info.sprite != kNoSprite) shown.insert(state.info.sprite);
     }
     for (const auto& hit : hits_) {
-      if (hit.second.layer == layer) shown.insert(hit.second.sprite);
+      if (hit.second.layer == layer && hit.second.has_length) shown.insert(hit.second.sprite);
     }
     out_.census.layers.emplace_back(shown.begin(), shown.end());
   }

@@ -5,6 +5,14 @@
 #include "settings/compiler.h"
 
 namespace engine {
+namespace {
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+}
+
+}  // namespace
 
 Setup::Setup(Compiler& compiler, KindDraft& kind, std::string component, const Value& arguments)
     : Arguments(arguments), compiler_(compiler), kind_(kind), component_(std::move(component)) {}
@@ -152,7 +160,9 @@ Beam Setup::beam(const std::string& hit, const std::string& layer, const std::st
   length = std::max(length, 0);
   radius = std::clamp(radius, 0, length);
   const Beam beam{this->hit(hit), static_cast<int16_t>(length), static_cast<int16_t>(radius)};
-  compiler_.hits_[beam.hit] = {layer, static_cast<Sprite>(compiler_.sprites_.add(sprite))};
+  HitDraft& look = compiler_.hits_[beam.hit];
+  look = {layer, static_cast<Sprite>(compiler_.sprites_.add(sprite)),
+          look.has_length || length > 0};
   compiler_.marks_ += (2LL * radius + 1) * length;
   std::vector<std::string>& order = compiler_.render_order_;
   if (drawn && std::count(order.begin(), order.end(), layer) == 0) order.push_back(layer);
@@ -214,6 +224,47 @@ void Setup::observe_own(const std::string& name, int number, const Shape& shape,
 
 std::string Setup::own_name(const std::string& observation) const {
   return std::to_string(avatar().index + 1) + "." + observation;
+}
+
+int Setup::kind_number() const { return kind_.number; }
+
+LayerName Setup::required_layer(const std::string& text) {
+  compiler_.required_layers_.insert(text);
+  return layer(text);
+}
+
+Hit Setup::required_hit(const std::string& text) {
+  return *compiler_.required_hits_.insert(hit(text)).first;
+}
+
+Control Setup::add_action(const std::string& text) {
+  std::vector<std::string>& added = compiled().additions.actions;
+  if (const Control known = control(text); known.index >= 0) {
+    if (std::ranges::count(added, text) == 0)
+      refuse("adds the action '" + text + "', which the game has");
+    return known;
+  }
+  add_once(added, text);
+  const int index = compiler_.controls_.add(text);
+  kind_.avatar->controls.push_back(index);  // NOLINT(bugprone-unchecked-optional-access)
+  compiled().control_ranges.push_back({avatar().index, index, 0, 1});
+  return {index};
+}
+
+Event Setup::add_event(const std::string& name, const std::vector<const char*>& fields) {
+  for (const char* field : fields) add_once(compiled().additions.event_fields, {name, field});
+  return number_event(name, fields);
+}
+
+void Setup::add_observation(const std::string& name, int number, const Shape& shape) {
+  if (kind_.number != 0) {
+    if (!kind_.avatar) refuse("makes an observation, so it belongs on the avatars or the scene");
+    add_once(compiled().additions.observations, name);
+    return observe_own(name, number, shape);
+  }
+  add_once(compiled().additions.observations, "WORLD." + name);
+  expose("own " + name, number, shape);
+  observe("WORLD." + name, component_, "own " + name, shape);
 }
 
 }  // namespace engine

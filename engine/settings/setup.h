@@ -161,6 +161,18 @@ class Setup : public Arguments {
   // "3.NAME", for the third player.
   std::string own_name(const std::string& observation) const;
 
+  // For a user's rules.
+
+  uint32_t stamp() const { return compiled().game.stamp; }
+  int kind_number() const;
+  // These refuse the game if, once it is whole, it lacks the thing.
+  LayerName required_layer(const std::string& text);
+  Hit required_hit(const std::string& text);
+  // These note the thing in the game's `Additions`.
+  Control add_action(const std::string& text);
+  Event add_event(const std::string& name, const std::vector<const char*>& fields);
+  void add_observation(const std::string& name, int number, const Shape& shape);
+
  private:
   CompiledGame& compiled() const;
   const Component* scene_component(uint32_t key) const;

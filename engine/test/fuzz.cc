@@ -108,7 +108,7 @@ int fuzz(const Script& script, int first_seed, int count) {
     for (const auto& [key, value] : records) (((text += key) += '\x1f') += value) += '\x1e';
     try {
       const auto game = CompiledGame::compile(script.level, text);
-      play(script, game, {.frames = 40, .tiles = game->looks->size <= 16});
+      play(script, game, {.frames = 40, .tiles = game->looks->size <= 16, .edits = &random});
       ++played;
     } catch (const Refusal&) {                // NOLINT(bugprone-empty-catch)
     } catch (const std::invalid_argument&) {  // NOLINT(bugprone-empty-catch)

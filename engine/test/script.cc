@@ -50,6 +50,25 @@ void move_through_copies(Batch& batch) {
   batch.copy_in({playing.get(), {}, {}}, views.data());
 }
 
+// Returns whether the row still has its episode.
+bool edit_at_random(Batch& batch, Generator& random) {
+  const CompiledGame& compiled = batch.game(0);
+  const Game& game = compiled.game;
+  const Kind& kind = game.kinds[random.below(game.kinds.size)];
+  const std::string name = random.chance(0.2) ? "avatar" : compiled.names[kind.name];
+  const auto count = static_cast<int>(pieces_of_kind(compiled, name).size());
+  if (count == 0) return true;
+  Edit edit{random.below(count), {}, {random.below(game.width), random.below(game.height)}};
+  if (random.chance(0.5))
+    edit.state =
+        compiled.names[game.states[kind.first_state + random.below(kind.state_count)].name];
+  try {
+    return batch.edit(0, name, {edit}) < 0;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Script Script::read(const std::string& path) {
@@ -84,18 +103,25 @@ std::vector<uint32_t> play(const Script& script, const std::shared_ptr<const Com
   const auto rows = static_cast<size_t>(options.rows);
   const auto atlas = options.tiles ? atlas_of(*game) : nullptr;
   BatchConfig config{options.rows, players, options.threads, 1, 0, script.action_set, {}, true, {}};
-  size_t row_bytes = 0;
+  // Each output starts a line of the cache, and every other one is cold, to take each way there.
+  struct alignas(64) Line {
+    uint8_t bytes[64];
+  };
+  const auto padded = [](size_t bytes) { return (bytes + sizeof(Line) - 1) / sizeof(Line); };
+  size_t row_lines = 0;
   for (const std::string& name : script.observations) {
     const size_t bytes = observation_bytes(*game, game->observation(name), atlas.get());
     config.outputs.push_back({{name}, atlas, -1, 1, bytes});
-    row_bytes += bytes;
+    row_lines += padded(bytes);
   }
-  std::vector<uint8_t> observed(rows * row_bytes);
+  std::vector<Line> observed(rows * row_lines);
   const auto mask = std::make_unique<bool[]>(rows);
   Job job{mask.get(), {}, {}};
   for (size_t at = 0; const Output& output : config.outputs) {
-    job.targets.push_back({observed.data() + at, static_cast<ptrdiff_t>(row_bytes)});
-    at += output.part_bytes;
+    job.targets.push_back({reinterpret_cast<uint8_t*>(observed.data() + at),
+                           static_cast<ptrdiff_t>(row_lines * sizeof(Line)),
+                           job.targets.size() % 2 == 1});
+    at += padded(output.part_bytes);
   }
   Batch batch(std::move(config));
   for (int row = 0; row < options.rows; ++row) batch.assign(row, game, std::to_string(row));
@@ -119,9 +145,14 @@ std::vector<uint32_t> play(const Script& script, const std::shared_ptr<const Com
     const StepArrays arrays{actions.data(), rewards.data(), frames.data(), ended.data()};
     for (const Failure& failure : batch.step(job, arrays)) ended[failure.row] = 1;
     for (size_t row = 0; row < rows; ++row) {
-      digests[row] = crc(digests[row], observed.data() + row * row_bytes, row_bytes);
+      for (size_t at = 0; const Output& output : batch.config().outputs)
+        digests[row] =
+            crc(digests[row], job.targets[at++].of_row(static_cast<int>(row)), output.part_bytes);
       digests[row] = crc(digests[row], &rewards[row * players], players * sizeof(double));
     }
+    if (options.edits != nullptr && frame % 3 == 0 && ended[0] == 0 &&
+        !edit_at_random(batch, *options.edits))
+      ended[0] = 1;
   }
   return digests;
 }

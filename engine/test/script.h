@@ -26,6 +26,7 @@ struct PlayOptions {
   int threads = 1;
   size_t frames = SIZE_MAX;
   bool tiles = false;
+  Generator* edits = nullptr;  // If given, it draws an edit of the first row every few frames.
 };
 
 // Returns each row's digest. Row 0 plays seed 0. A row that ends or fails is reset.

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #ifdef __x86_64__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 #include "vectors.h"
@@ -89,12 +89,58 @@ void stream(const uint8_t* from, size_t bytes, uint8_t* out) {
 }
 
 void finish_streaming() { _mm_sfence(); }
+
+bool can_stream_pixels(int size, const uint8_t* out) {
+  return size == 8 && reinterpret_cast<uintptr_t>(out) % 64 == 0 && has_wide_vectors();
+}
+
+namespace {
+
+[[gnu::always_inline]] WIDE_VECTORS inline __m256i load(const uint8_t* from) {
+  return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+}
+
+}  // namespace
+
+// A picture is a run of its tiles' lines, of 24 bytes. Eight of them fill three lines of the cache.
+WIDE_VECTORS void stream_pixels(const uint8_t* tiles, const uint32_t* offsets, int rows,
+                                int columns, uint32_t* lines, std::span<uint8_t* const> outs) {
+  size_t at = 0;
+  for (int row = 0; row < rows; ++row, offsets += columns) {
+    for (int line = 0; line < 8; ++line) {
+      for (int column = 0; column < columns; ++column)
+        lines[line * columns + column] = offsets[column] + 24 * line;
+    }
+    for (const uint32_t* next = lines; next < lines + ptrdiff_t{8} * columns;
+         next += 8, at += 192) {
+      __m256i parts[6];
+#pragma GCC unroll 2
+      for (ptrdiff_t half = 0; half < 2; ++half) {
+        const uint32_t* const four = next + 4 * half;
+        parts[3 * half] =
+            _mm256_blend_epi32(load(tiles + four[0]), load(tiles + four[1] - 24), 0xC0);
+        parts[3 * half + 1] =
+            _mm256_blend_epi32(load(tiles + four[1] + 8), load(tiles + four[2] - 16), 0xF0);
+        parts[3 * half + 2] =
+            _mm256_blend_epi32(load(tiles + four[2] + 16), load(tiles + four[3] - 8), 0xFC);
+      }
+      for (uint8_t* const out : outs) {
+#pragma GCC unroll 6
+        for (int part = 0; part < 6; ++part)
+          _mm256_stream_si256(reinterpret_cast<__m256i*>(out + at) + part, parts[part]);
+      }
+    }
+  }
+}
 // NOLINTEND(portability-simd-intrinsics)
 
 #else
 
 void stream(const uint8_t* from, size_t bytes, uint8_t* out) { std::memcpy(out, from, bytes); }
 void finish_streaming() {}
+bool can_stream_pixels(int /*size*/, const uint8_t* /*out*/) { return false; }
+void stream_pixels(const uint8_t* /*tiles*/, const uint32_t* /*offsets*/, int /*rows*/,
+                   int /*columns*/, uint32_t* /*lines*/, std::span<uint8_t* const> /*outs*/) {}
 
 #endif
 

@@ -275,8 +275,9 @@ def test_no_python_runs_for_each_row(shut, mode):
 
 
 def test_a_step_that_restarts_a_game_draws_once(shut, monkeypatch):
-    draws, draw = [], NativeBatch.draw
+    draws, draw, step = [], NativeBatch.draw, NativeBatch.step_and_draw
     monkeypatch.setattr(NativeBatch, "draw", lambda *args: draws.append(1) or draw(*args))
+    monkeypatch.setattr(NativeBatch, "step_and_draw", lambda *a: draws.extend(a[3]) or step(*a))
     envs = shut(gymnasium_vector_env(KITCHEN, 2, max_steps=1))
     envs.reset()
     assert [envs.step([0] * 4)[3].all() for _ in range(3)] == [True, False, True]

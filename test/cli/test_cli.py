@@ -227,7 +227,7 @@ def test_the_rate_counts_every_row_and_leaves_filming_out(closing, monkeypatch):
 
         return timed
 
-    monkeypatch.setattr(MeltingpotEnv, "_step", costing(0.5, MeltingpotEnv._step))
+    monkeypatch.setattr(MeltingpotEnv, "_play", costing(0.5, MeltingpotEnv._play))
     monkeypatch.setattr(MeltingpotEnv, "render", costing(7, MeltingpotEnv.render))
     monkeypatch.setattr("torchrl_envs_ext.cli._random_play.perf_counter", lambda: clock[0])
     play = RandomPlay(env, 4, film=True)

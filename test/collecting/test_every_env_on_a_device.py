@@ -145,3 +145,14 @@ def test_social_measures_are_the_cpus(device):
     batches = [collected(ext.Collector, ENVS["native"](device=each)) for each in (None, device)]
     measures = [ext.social_measures(batch).to_dict() for batch in batches]
     torch.testing.assert_close(*measures, equal_nan=True)
+
+
+def test_objects_are_read_and_edited_from_the_device(device, closing):
+    there, here = (closing(kitchen(watch=["avatar"], device=d, **ROWS)) for d in (device, None))
+    shown = []
+    for env in there, here:
+        env.reset()
+        cooks = env.objects("avatar")
+        assert cooks["position"].device.type == (env.device or torch.device("cpu")).type
+        shown.append(on_host(env.move("avatar", cooks["position"], where=cooks["mask"])))
+    assert_same(*shown)

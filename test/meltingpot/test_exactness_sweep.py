@@ -65,4 +65,5 @@ def test_whole_episodes_equal_the_reference(name, seed, check):
 def test_long_play_equals_the_release(name, check, tmp_path):
     if name not in recordings.load("release"):
         record_release(name, tmp_path)
-    check("release", name, recordings.long_frames(name, engine="native"))
+    depth = recordings.RECORDED_DEPTHS.get(name)
+    check("release", name, recordings.long_frames(name, engine="native", tile_depth=depth))

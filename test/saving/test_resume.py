@@ -107,7 +107,7 @@ def test_a_state_is_a_snapshot(closing):
 
 
 DAMAGE = {
-    "format version 3": lambda state: {**state, "version": 3},
+    "format version 4": lambda state: {**state, "version": 4},
     "no 'version'": lambda state: {"weight": torch.zeros(1)},
     "not the state_dict": lambda state: None,
     "'rows' is missing": lambda state: {k: v for k, v in state.items() if k != "rows"},
@@ -251,7 +251,7 @@ def test_a_refused_collector_state_changes_nothing(closing):
     refused = {
         "format version 9": {**good, "version": 9},
         "no 'version'": build(1).state_dict(),
-        "it lacks": good["env"],
+        "it lacks": {**good["env"], "version": 2},
         "is empty": {**good, "env": {}},
         "name is 'run'": state_of(build(1, name="run")),
         "num_envs is 7": state_of(build(1, num_envs=7, num_workers=0)),

@@ -48,16 +48,16 @@ def compare(game, frames, *, seed=0, style="mixed", script=(), raises=None, **op
             else:
                 action = next(script, None)
                 action = torch.as_tensor(policy(native, ours) if action is None else action).long()
-                ours, theirs = _step(native, ours, action), _step(lua, theirs, action)
+                ours, theirs = step(native, ours, action), step(lua, theirs, action)
             where = f"at frame {lua.num_cycles} of the episode with seed {lua.episode_seed}"
             if errors := [each for each in (ours, theirs) if isinstance(each, LuaError)]:
                 assert len(errors) == 2, f"only one engine raised {where}: {errors[0]}"
                 if raises is None:
                     raise BothRaised(f"both engines raised {where}: {ours}")
                 assert re.search(raises, str(ours)), f"both engines raised something else: {ours}"
-                _assert_same(native, native.reset(), lua, lua.reset(), "after the error", True)
+                assert_same(native, native.reset(), lua, lua.reset(), "after the error", True)
                 return seen
-            _assert_same(native, ours, lua, theirs, where, frame % PICTURE_EVERY == 0)
+            assert_same(native, ours, lua, theirs, where, frame % PICTURE_EVERY == 0)
             names = [name for name, _ in native.events()]
             seen.update(names)
             COMPARED.update(names)
@@ -65,14 +65,14 @@ def compare(game, frames, *, seed=0, style="mixed", script=(), raises=None, **op
             seen["ending"] += bool(ours["done"])
 
 
-def _step(env, data, action):
+def step(env, data, action):
     try:
         return env.step(data.set(("agents", "action"), action))["next"]
     except LuaError as error:
         return error
 
 
-def _assert_same(native, ours, lua, theirs, where, with_pictures):
+def assert_same(native, ours, lua, theirs, where, with_pictures):
     events = [reference.plain_events(env.events()) for env in (native, lua)]
     assert repr(events[0]) == repr(events[1]), f"events differ {where}: {events}"
     assert set(ours.keys(True, True)) == set(theirs.keys(True, True))

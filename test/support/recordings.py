@@ -26,6 +26,21 @@ LONG_FRAMES = 100_000
 ROW_STYLES = 2 * (*players.STYLES, "mixed")
 PICTURE_EVERY = 100
 KEEP_EVERY = 500
+# The recordings' tiles have more padding than these games need.
+RECORDED_DEPTHS = {
+    **{
+        f"collaborative_cooking__{n}": 4
+        for n in ("asymmetric", "circuit", "cramped", "forced", "ring")
+    },
+    "collaborative_cooking__crowded": 11,
+    "collaborative_cooking__figure_eight": 8,
+    "factory_commons__either_or": 14,
+    "fruit_market__concentric_rivers": 20,
+    "paintball__capture_the_flag": 14,
+    "paintball__king_of_the_hill": 12,
+    **{f"predator_prey__{n}": 26 for n in ("alley_hunt", "orchard", "random_forest")},
+    "predator_prey__open": 28,
+}
 TILES = "agents", "observation", "TILES"
 
 

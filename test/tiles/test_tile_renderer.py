@@ -116,7 +116,7 @@ def with_stack(stack, dtype=torch.uint8):
     [
         (20, TILES.float(), "dtype torch.uint8, got torch.float32"),
         (300, TILES, "dtype torch.int16, got torch.uint8"),
-        (20, TILES[..., :3], r"columns, 4\), got \(3, 5, 6, 3\)"),
+        (20, TILES[..., :0], r"columns, depth\), got \(3, 5, 6, 0\)"),
         (20, TILES[0, 0], r"got \(6, 4\)"),
         (20, with_stack([1, 20, 0, 0]), "id 20; valid ids are 0 to 19"),
         (300, with_stack([-1, 0, 0, 0], torch.int16), "id -1"),

@@ -32,7 +32,7 @@ def test_version_1_draws_its_recorded_pictures_without_the_engine():
 def test_ids_still_mean_what_they_did(closing):
     env = closing(MeltingpotEnv("collaborative_cooking__cramped", observations="tiles"))
     stored, current = TileRenderer.load(FIXTURE / "renderer.npz"), env.tile_renderer()
-    assert (env.tile_names, current.depth) == (stored.names, stored.depth)
+    assert env.tile_names == stored.names
     assert current.sprites.equal(stored.sprites)
 
 

@@ -114,7 +114,7 @@ def test_a_config_trains_on_either_engine_and_is_passed_again_to_resume(tmp_path
     config, options = catalogue.get_config(HARVEST), {**GAME, **SMALL, **QUIET}
     whole = train(config, tmp_path / "whole", frames=48, **options)
     train(config, tmp_path, frames=24, engine="lua", num_workers=0, **options)
-    with pytest.raises(ValueError, match="Pass that config again"):
+    with pytest.raises(ValueError, match=r"a config or a folder\. Pass that again"):
         train(out=tmp_path, resume=True)
     assert outcome(train(config, tmp_path, frames=48, resume=True, **QUIET)) == outcome(whole)
 

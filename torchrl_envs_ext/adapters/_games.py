@@ -11,6 +11,7 @@ from torchrl_envs_ext import _checks
 from torchrl_envs_ext.adapters._rewards import Rewards
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
+from torchrl_envs_ext.meltingpot.folders.reading import is_path
 
 OF_TORCHRL = ("device", "categorical_actions", "batch_size", "group_done", "allow_done_after_reset")
 OF_BATCHES = ("num_envs", "num_threads", "num_workers", "worker_timeout")
@@ -19,7 +20,7 @@ OF_BATCHES = ("num_envs", "num_threads", "num_workers", "worker_timeout")
 def env_class(name: Any) -> type[MeltingpotEnv]:
     """Returns the class that plays a substrate's name or config, or a scenario's name."""
     substrates = catalogue.substrates()
-    if not isinstance(name, str) or name in substrates:
+    if not isinstance(name, str) or name in substrates or is_path(name):
         return MeltingpotEnv
     scenario_env = torchrl_envs_ext.MeltingpotScenarioEnv
     _checks.one_of("substrate or scenario", name, [*substrates, *scenario_env.available_envs])

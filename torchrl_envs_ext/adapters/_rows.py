@@ -122,7 +122,7 @@ class PlayerRows:
             infos[RAW_REWARD] = raw.numpy().reshape(-1)
         if self._world:
             infos[WORLD] = {
-                name: data[name].numpy().repeat(self.players, 0) for name in self._world
+                name: _repeated(data[name].numpy(), self.players) for name in self._world
             }
         terminated, truncated = (flags.repeat(self.players) for flags in _numpy_env.endings(data))
         self.ended = terminated | truncated
@@ -160,3 +160,10 @@ def _column(value: Any, rows: np.ndarray) -> Iterable[Any]:
     if isinstance(value, Mapping):
         return split(value, rows)
     return value[rows] if value.ndim > 1 else value[rows].tolist()
+
+
+def _repeated(values: Any, times: int) -> Any:
+    """Watched objects come as dicts of arrays."""
+    if isinstance(values, dict):
+        return {name: _repeated(each, times) for name, each in values.items()}
+    return values.repeat(times, 0)

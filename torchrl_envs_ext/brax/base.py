@@ -267,7 +267,8 @@ class BraxBase(SeededEnv):
         if state_format.is_blank(state_dict):
             return
         with self._turn("load a state"):
-            self._rows.restore(*state_format.unseal(state_dict, "physics", self._identity()))
+            saved = state_format.unseal(state_dict, "physics", self._identity(), _VERSION)
+            self._rows.restore(*saved)
             self._note_seeding(bool(state_dict["seeded"]))
             if self._graph:
                 self._graph.remember(None)

@@ -61,7 +61,8 @@ def say_inherited(substrate: str, played: Iterable[str], given: Mapping[str, Any
     """Tells of the changes to a game that came from the checkpoints, and not from the user."""
     from torchrl_envs_ext.evaluation.games import ARGUMENTS
 
-    if names := [name for name in played if name in ARGUMENTS and name not in given]:
+    inherited = {*ARGUMENTS} - {*given, "rules"}  # Those are given, or a folder's own.
+    if names := [name for name in played if name in inherited]:
         print(
             f"{substrate} was played as in training, with its {' and '.join(names)}. --stock "
             "plays it without.",

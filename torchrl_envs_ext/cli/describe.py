@@ -24,21 +24,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from torchrl_envs_ext.meltingpot.blueprints import make_blueprint
     from torchrl_envs_ext.meltingpot.scenarios import catalogue
-    from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 
     game = simulators.find_meltingpot(args.name)
     substrate, roles = game.name, None
     if game.simulator == "scenario":
         scenario = catalogue.get_config(game.name)
         substrate, roles = scenario.substrate, scenario.roles
-    blueprint = Blueprint(substrate, roles)
+    blueprint = make_blueprint(substrate, roles=roles)
     arguments = [a for a in _arguments(blueprint) if args.all or a["component"] not in _LOOKS]
     facts = {
         "name": game.name,
         "roles": blueprint.roles,
         "ascii_map": blueprint.settings(0).ascii_map,
         "map_legend": blueprint.map_legend,
+        "objects": {
+            name: {"most": kind.most, "states": kind.states}
+            for name, kind in blueprint.kinds.items()
+        },
         "arguments": arguments,
     }
     if args.json:
@@ -47,6 +51,11 @@ def run(args: argparse.Namespace) -> None:
     print(f"{game.name}: {', '.join(f'{count} {role}' for role, count in counts.items())}")
     print(f"\n{facts['ascii_map']}\n")
     print_table(["character", "is"], [(repr(k), name) for k, name in blueprint.map_legend.items()])
+    print()
+    kinds = blueprint.kinds.values()
+    print_table(
+        ["kind", "at most", "states"], [(k.name, k.most, _cut(", ".join(k.states))) for k in kinds]
+    )
     print()
     rows = [
         (each["component"], each["argument"], _cut(_shown(each)), _cut(", ".join(each["in"])))
@@ -57,11 +66,11 @@ def run(args: argparse.Namespace) -> None:
 
 def _arguments(blueprint: Any) -> list[dict[str, Any]]:
     """Lists each argument's different values, and who has them."""
-    from torchrl_envs_ext.meltingpot import catalogue
+    from torchrl_envs_ext.meltingpot.blueprints import config_of
     from torchrl_envs_ext.meltingpot.stock import components
     from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 
-    config, script = catalogue.get_config(blueprint.name), blueprint.settings(0).script()
+    config, script = config_of(blueprint.folder or blueprint.name), blueprint.settings(0).script()
     with seeded_globals(0):
         settings = config.lab2d_settings_builder(roles=blueprint.roles, config=config)
     found: dict[tuple[str, str], dict[str, Any]] = {}

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from torchrl_envs_ext import __version__, _checks
 from torchrl_envs_ext._cache import FetchError
+from torchrl_envs_ext.meltingpot.rules.library import CompileError
 
 __all__ = ["main"]
 
@@ -18,6 +19,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "list": "list the environments, with their players, actions and observations",
     "describe": "show a Melting Pot game's map, its legend, and all that can be overridden",
+    "new": "write a small game of your own into a folder, to start from",
     "play": "play a Melting Pot game in a window, with the keyboard",
     "rollout": "play random actions through a Collector; print steps/s and returns",
     "replay": "play a saved Melting Pot episode again, and film it",
@@ -79,5 +81,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except _USER_ERRORS as error:
         if args.traceback:
             raise
-        print("torchrl-envs: error:", *str(error).split(), file=sys.stderr)
+        words = [error] if isinstance(error, CompileError) else str(error).split()
+        print("torchrl-envs: error:", *words, file=sys.stderr)
         return 2

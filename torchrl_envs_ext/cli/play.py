@@ -109,6 +109,8 @@ class _Others:
         """Refuses checkpoints that cannot play this game."""
         import torch
 
+        from torchrl_envs_ext.policies.game import TrainedGame
+
         if len(self._names) > len(env.agent_names):
             raise ValueError(f"--others names more than the {len(env.agent_names)} players.")
         self._env, self._step = env, 0
@@ -117,6 +119,8 @@ class _Others:
         self._memories: dict[int, Any] = {}
         for place, name in enumerate(self._names):
             try:
+                if policy := self._policies[place]:
+                    policy.game.check_rules(TrainedGame.of(env).rules_digest, "It")
                 self._choose(place, first)
             except (KeyError, ValueError) as error:
                 raise ValueError(f"{name} cannot play this game. {error}") from error

@@ -6,10 +6,12 @@ import argparse
 import collections
 import contextlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import torchrl_envs_ext
 from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.meltingpot.folders.reading import is_path
 
 # The entry of a recipe that names the game, and the class that plays it.
 _CLASSES = {"scenario": "MeltingpotScenarioEnv", "substrate": "MeltingpotEnv"}
@@ -24,6 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     _arguments.add_video_arguments(parser, "film the episode")
     _arguments.add_engine_argument(parser)
+    parser.add_argument("--game", type=Path, metavar="DIR", help="the folder of a game of your own")
+    parser.add_argument(
+        "--rules", type=Path, metavar="FILE", help="the rules that it was played under"
+    )
     index = _arguments.at_least(0)
     parser.add_argument("--player", type=index, metavar="N", help="film this player's view")
     parser.add_argument(
@@ -38,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
     path = _arguments.video_path(args)
     state = _read_state(args.file)
-    name, env = _build(state, args.engine or "auto")
+    name, env = _build(state, args)
     with contextlib.closing(env):
         steps = env.replay(state, row=args.row)
         rewards = []
@@ -87,7 +93,7 @@ def _read_state(file: str) -> Mapping[str, Any]:
     )
 
 
-def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
+def _build(state: Mapping[str, Any], args: argparse.Namespace) -> tuple[str, Any]:
     from torchrl_envs_ext.meltingpot.variants import ARGUMENTS
     from torchrl_envs_ext.saving import state_format
 
@@ -102,13 +108,21 @@ def _build(state: Mapping[str, Any], engine: str) -> tuple[str, Any]:
         raise ValueError("The state is damaged: it does not say which env it comes from.")
     recipe, identity = state_format.plain(recipe), state_format.plain(identity)
     kind = "scenario" if "scenario" in recipe else "substrate"
-    if not recipe.get(kind) or not recipe.get("stock_bots", True):
+    name = args.game or recipe.get(kind)
+    if not args.game and (recipe.get("folder") or is_path(name)):  # A state names nothing to run.
+        raise ValueError("The state is of a game's folder. Name that with --game.")
+    if not name or not recipe.get("stock_bots", True):
         raise ValueError(
             "The state is not of a stock Melting Pot substrate, or of a stock scenario with its "
             "own bots. Build its env in Python, and call env.replay(state)."
         )
     options = {key: identity[key] for key in ("frame_skip", "max_steps") if key in identity}
     options |= {key: recipe[key] for key in (*ARGUMENTS, "variants") if key in recipe}
-    options |= {"engine": engine, "world_rgb": False, "prefetch": False}
+    options |= {
+        "engine": args.engine or "auto",
+        "rules": args.rules,
+        "world_rgb": False,
+        "prefetch": False,
+    }
     env_class = getattr(torchrl_envs_ext, _CLASSES[kind])
-    return recipe[kind], env_class(recipe[kind], **options)
+    return str(name), env_class(name, **options)

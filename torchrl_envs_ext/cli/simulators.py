@@ -11,6 +11,7 @@ from typing import Any
 
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.folders.reading import hint_at_folder, is_path
 
 __all__ = ["SIMULATORS", "Choice", "Family", "find"]
 
@@ -132,6 +133,8 @@ def games(simulator: str) -> list[Choice]:
 
 def find(name: str) -> Choice:
     """Returns the game that `name` stands for; otherwise the error lists the nearest names."""
+    if is_path(name):
+        return Choice("meltingpot", name)
     prefix, colon, rest = name.partition(":")
     if not colon and name not in SIMULATORS:
         return _find_unprefixed(name)
@@ -166,6 +169,7 @@ def _find_unprefixed(name: str) -> Choice:
         known |= {game.name: game for game in games(simulator)}
         if name in known:
             return known[name]
+    hint_at_folder(name)
     names = {*known, *others}
     for simulator in others:
         with contextlib.suppress(ImportError):  # Only to suggest `brax:ant` for `ant`.

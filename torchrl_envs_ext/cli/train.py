@@ -12,6 +12,7 @@ from typing import Any
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.training.logger import LOGGERS, FolderLogger
 from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
 
@@ -25,7 +26,12 @@ _NOT_STORED = ("device", "threads", "compile", "save_every", "video_steps", "eng
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add, count = parser.add_argument, _arguments.at_least(1)
-    add("substrate", nargs="?", metavar="SUBSTRATE", help="from `torchrl-envs list meltingpot`")
+    add(
+        "substrate",
+        nargs="?",
+        metavar="SUBSTRATE",
+        help="from `torchrl-envs list meltingpot`, or ./FOLDER",
+    )
     add("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
     goal = parser.add_mutually_exclusive_group().add_argument
     goal("--minutes", type=float, metavar="N", help="stop after this long in all (default: 10)")
@@ -86,7 +92,10 @@ def run(args: argparse.Namespace) -> int:
             f"The last {len(recent)} episodes:",
             ", ".join(f"{k} {v:.4g}" for k, v in recent.mean().items()),
         )
-    print(f"Next: torchrl-envs evaluate {shlex.quote(_as_argument(result.checkpoint))}")
+    words = ["torchrl-envs", "evaluate", _as_argument(result.checkpoint)]
+    words += ["--scenarios", args.substrate] if is_path(args.substrate) else []
+    words += ["-o", f"rules={options['rules']!r}"] if "rules" in options else []
+    print(f"Next: {shlex.join(words)}")
     return 0
 
 
@@ -101,12 +110,13 @@ def _resume_command(args: argparse.Namespace) -> str:
     from torchrl_envs_ext.training.arguments import MACHINE  # It imports torch.
 
     words = ["torchrl-envs", "train", "--out", _as_argument(args.out), "--resume"]
+    words += [args.substrate] if is_path(args.substrate) else []
     for name in (*_NOT_STORED, "logger"):
         flag, value = f"--{name.replace('_', '-')}", getattr(args, name)
         if value is not None and value is not False:
             words += [flag] if value is True else [flag, str(value)]
     for name, value in args.option:
-        words += ["-o", f"{name}={value!r}"] if name in MACHINE else []
+        words += ["-o", f"{name}={value!r}"] if name in (*MACHINE, "rules") else []
     return shlex.join(words)
 
 

@@ -13,6 +13,7 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.envs.utils import set_exploration_type
 
 from torchrl_envs_ext import _compat
+from torchrl_envs_ext.collecting.direct import DirectLoop, can_play
 from torchrl_envs_ext.core import shortcuts
 from torchrl_envs_ext.core.base import SeededEnv
 from torchrl_envs_ext.core.env import SimulatorEnv
@@ -89,10 +90,14 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
             return []
         return [
             path
-            for path in large_entries(self.env)
-            if type(buffer.get(path, None)) is torch.Tensor
-            and carrier.get(path[path[0] == "next" :], None) is not None
+            for path in self._large_entries
+            if type(_compat.entry(buffer, path)) is torch.Tensor
+            and _compat.entry(carrier, path[path[0] == "next" :]) is not None
         ]
+
+    @functools.cached_property
+    def _large_entries(self) -> list[Key]:
+        return list(large_entries(self.env))
 
     def _fills_buffer(self) -> bool:
         return (
@@ -117,23 +122,34 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
         policy = self.env.rand_action if random else self._wrapped_policy
         stacked = {path: buffer.get(path) for path in large if not buffer.get(path).requires_grad}
         loop = RolloutLoop(self.env, policy, self._carrier, length, stacked)
+        direct = None
+        if self._carrier.device in (None, self.env.device) and can_play(self.env, buffer):
+            direct = DirectLoop(self.env, buffer, stacked, loop.unread, loop.is_random)
         try:
             with set_exploration_type(self.exploration_type):
                 for _ in range(length):
                     self._ask(loop.policy, options)
-                    self._advance(loop, options)
+                    if direct and not direct.takes(self._carrier):
+                        for step in direct.steps():
+                            loop.recording.keep(step)
+                        direct = None
+                    if direct:
+                        self._advance_directly(direct, options)
+                    else:
+                        self._advance(loop, options)
         except BaseException:
+            self._carrier = direct.up_to_date(self._carrier) if direct else self._carrier
             self._carrier = self._carrier.clone()  # It may show storage that is written again.
             raise
-        return self._maybe_set_truncated(loop.recording.stack_into(buffer))
+        batch = direct.finish() if direct else loop.recording.stack_into(buffer)
+        return self._maybe_set_truncated(batch)
 
     def _renew_storage(self, large: Sequence[Key]) -> None:
         lent = {}
         for path in {*self._lent, *(large if self._handing_over else ())}:
-            if (old := self._final_rollout.get(path, None)) is not None:
+            if (old := _compat.entry(self._final_rollout, path)) is not None:
                 lent[path] = self._storage.take(path, old.shape, old.dtype)
-                with self._final_rollout.unlock_():  # A postproc may have locked it.
-                    self._final_rollout.set(path, lent[path])
+                _compat.replace_entry(self._final_rollout, path, lent[path])
         self._lent = lent if self._handing_over else {}
 
     def _has_fast_loop(self) -> bool:
@@ -167,6 +183,17 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
             following.set("collector", step.get("collector").copy())
         if options.tracks_trajectories and restarted:  # This waits for the device.
             self._update_traj_ids(stepped)
+
+    def _advance_directly(self, direct: DirectLoop, options: _compat.CollectorOptions) -> None:
+        self._carrier, ended = direct.advance(self._carrier)
+        options.count_frames(self.n_env)
+        if not ended:
+            return
+        last = self._carrier.copy()
+        self._carrier = self.env._restart_ended(self._carrier)
+        if options.tracks_trajectories:
+            self._carrier.set("collector", last.pop("collector"))
+            self._update_traj_ids(TensorDict(next=last, batch_size=last.batch_size))
 
     def _follow_jump(self) -> None:
         """Starts new trajectories in the rows that were restored since the last batch."""

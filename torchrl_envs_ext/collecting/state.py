@@ -67,11 +67,19 @@ def _own_state(collector: Collector, transforms: list[Any]) -> dict[str, Any]:
     return copy.deepcopy(state)
 
 
+def _is_tiles(key: Any) -> bool:
+    return (key if isinstance(key, str) else key[-1]) == "TILES"
+
+
 def _fill_carrier(collector: Collector, saved: Mapping[str, Any]) -> None:
     """A carrier may have no device of its own, and a state may have been read onto any."""
     carrier = _compat.collector_carrier(collector)
     devices = {key: value.device for key, value in carrier.items(True, True)}
+    depths = {key: v.shape[-1] for key, v in carrier.items(True, True) if _is_tiles(key)}
     carrier.update(saved)
+    for key, depth in depths.items():  # The saved ones may have more padding, or less.
+        tiles = carrier.get(key)
+        carrier.set(key, torch.nn.functional.pad(tiles, (0, depth - tiles.shape[-1])).contiguous())
     elsewhere = collector.policy_device or collector.env.device or "cpu"
     for key, value in list(carrier.items(True, True)):
         carrier.set(key, value.to(devices.get(key, elsewhere)))

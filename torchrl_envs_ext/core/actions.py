@@ -9,9 +9,12 @@ import numpy as np
 import torch
 from tensordict import TensorDictBase
 
+from torchrl_envs_ext._compat import entry
 from torchrl_envs_ext.core import transfer
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.protocol import Arrays, Field, Key
+
+_FEW = 64
 
 
 def _integer_range(field: Field) -> tuple[Any, Any]:
@@ -36,6 +39,20 @@ class _Action:
         self._rows_shape = (*route.lead([batch.numel()]), *self._field.shape)
         whole = route.players is None or route.players == tuple(range(field.shape[0]))
         self.columns: Any = ... if whole else (slice(None), np.array(route.players))
+        self._index_shape = self._shape if field.choices is not None and not one_hot else None
+        self._choices = frozenset(range(min(field.choices or 0, _FEW)))
+
+    def valid_indices(self, value: Any) -> np.ndarray | None:
+        """Returns the usual action with the row first, and None for all that `decode` must see."""
+        if type(value) is not torch.Tensor or value.dtype is not torch.int64 or not value.is_cpu:
+            return None
+        if (array := value.numpy()).shape != self._index_shape:
+            return None
+        if array.size <= _FEW:  # One of NumPy's loops takes longer to start than these take.
+            valid = self._choices.issuperset(array.ravel().tolist())
+        else:
+            valid = not np.count_nonzero(array.view(np.uint64) >= (self._field.choices or 0))
+        return array.reshape(self._rows_shape) if valid else None
 
     def decode(self, value: np.ndarray, active: np.ndarray | None) -> np.ndarray:
         """Returns the action with the row first, after checking the active rows."""
@@ -111,15 +128,20 @@ class Actions:
         """Fills `out`. Rows that are not `active` may hold anything."""
         given = []
         for action in self._actions:
-            value = tensordict.get(action.name, None)
+            value = entry(tensordict, action.route.key)
             if value is None:
                 raise KeyError(
                     f"No action under {action.name!r}{action.owners()}. Set it as "
                     "env.full_action_spec describes, or call env.rand_action(tensordict)."
                 )
-            given.append(value)
-        numbers = iter(transfer.download([v for v in given if isinstance(v, torch.Tensor)]))
-        for action, value in zip(self._actions, given, strict=True):
+            if (indices := action.valid_indices(value)) is None:
+                given.append((action, value))
+            else:
+                out[action.route.source][action.columns] = indices
+        if not given:
+            return
+        numbers = iter(transfer.download([v for _, v in given if isinstance(v, torch.Tensor)]))
+        for action, value in given:
             array = next(numbers) if isinstance(value, torch.Tensor) else value.tolist()
             array = np.asarray(array, object if action.text else None)
             out[action.route.source][action.columns] = action.decode(array, active)

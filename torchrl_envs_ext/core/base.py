@@ -17,7 +17,7 @@ from torchrl.data import Composite
 from torchrl.envs import SerialEnv
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext._compat import EnvWrapper
+from torchrl_envs_ext._compat import EnvWrapper, entry
 from torchrl_envs_ext.core import callers
 from torchrl_envs_ext.core.copies import Origin, copied, rebuild
 from torchrl_envs_ext.core.specs import field_spec
@@ -192,7 +192,7 @@ class SeededEnv(EnvWrapper):
         return False
 
     def _mask(self, tensordict: TensorDictBase | None, key: str) -> np.ndarray | None:
-        mask = None if tensordict is None else tensordict.get(key, None)
+        mask = None if tensordict is None else entry(tensordict, (key,))
         if mask is None:
             return None
         if mask.numel() != self._rows.size:

@@ -21,7 +21,7 @@ from torchrl_envs_ext.core import callers, shortcuts
 from torchrl_envs_ext.core.actions import Actions
 from torchrl_envs_ext.core.base import SeededEnv, batch_shape, check_float_dtype
 from torchrl_envs_ext.core.leaves import BufferedLeaf, DrawnLeaf, Leaf
-from torchrl_envs_ext.core.outputs import Outputs
+from torchrl_envs_ext.core.outputs import Drawing, Outputs
 from torchrl_envs_ext.core.rows import Rows
 from torchrl_envs_ext.core.specs import Route, composite_spec
 from torchrl_envs_ext.core.stale_inputs import Jump
@@ -30,7 +30,7 @@ from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.loop import SimulatorLoop
 from torchrl_envs_ext.pool.shard import Factory
-from torchrl_envs_ext.protocol import Layout, RowConfig
+from torchrl_envs_ext.protocol import Layout, Outs, RowConfig
 from torchrl_envs_ext.rollouts import rollout
 from torchrl_envs_ext.rollouts.array_pool import TensorPool
 from torchrl_envs_ext.rollouts.recording import Recording
@@ -268,16 +268,28 @@ class SimulatorEnv(SeededEnv):
             # It steps on past an episode's end. Those rows stand still, unpaid.
             mask = self._rows.mask(rows) & (self._arrays.endings == 0)
             rows = self._selected(mask)
+        drawing = self._outputs.prepare_step(self.device) if mask is None else None
+        self._play(tensordict, mask, rows, drawing.outs if drawing else ())
+        if mask is not None:
+            for reward in self._arrays.rewards.values():
+                reward[~mask] = 0
+        return self._emit(True, drawing)
+
+    @one_at_a_time
+    def _step_into(self, tensordict: TensorDictBase, outs: Outs) -> None:
+        """Steps every row. The caller reads the rewards and endings from the arrays."""
+        self._require_open("step")
+        self._play(tensordict, None, range(self._rows.size), outs)
+
+    def _play(
+        self, tensordict: TensorDictBase, mask: np.ndarray | None, rows: Sequence[int], outs: Outs
+    ) -> None:
         self._rows.check_steppable(rows)
         if self._jump is not None:
             self._jump.check(self, tensordict)
             self._jump = None
         self._actions.write(tensordict, mask, self._arrays.actions)
-        self._step_rows(rows)
-        if mask is not None:
-            for reward in self._arrays.rewards.values():
-                reward[~mask] = 0
-        return self._emit(stepped=True)
+        self._step_rows(rows, outs)
 
     def _note_jump(self, rows: Sequence[int], through: Any = None) -> None:
         """Says that rows went to another moment, which whoever steps them may not know."""
@@ -285,10 +297,14 @@ class SimulatorEnv(SeededEnv):
             earlier = False if self._jump is None else self._jump.rows
             self._jump = Jump(self._rows.mask(rows) | earlier, through)
 
-    def _step_rows(self, rows: Sequence[int]) -> None:
-        self._rows.step(rows)
+    def _step_rows(self, rows: Sequence[int], outs: Outs = ()) -> None:
+        self._rows.step(rows, outs)
 
-    def _emit(self, stepped: bool) -> TensorDict:
+    def _emit(self, stepped: bool, drawing: Drawing | None = None) -> TensorDict:
+        self._set_flags()
+        return self._outputs.build(stepped, self.device, drawing)
+
+    def _set_flags(self) -> None:
         endings, flags = self._arrays.endings, self._flags
         flags["done"][:] = endings
         if self._truncate:
@@ -296,14 +312,13 @@ class SimulatorEnv(SeededEnv):
             flags["truncated"][:] = endings & 2
         else:
             flags["terminated"][:] = endings
-        return self._outputs.build(stepped, self.device)
 
     @one_at_a_time
     def _record(self, recording: Recording, step: Callable[[Any], Any], data: Any) -> Any:
         return self._outputs.record(recording, step, data)
 
     def _any_ended(self) -> bool:
-        return bool(np.count_nonzero(self._arrays.endings))
+        return self._rows.any_ended()
 
     def _has_shortcuts(self) -> bool:
         return shortcuts.are_safe(self, SimulatorEnv)

@@ -25,13 +25,14 @@ class Leaf:
     def __init__(self, route: Route, field: Field, spec: TensorSpec, batch: torch.Size) -> None:
         self.key, self.dtype = route.key, spec.dtype
         self.lead = torch.Size(route.lead(batch))
-        self.parent, self.name = route.key[:-1], route.key[-1]
         self.text = np.dtype(field.dtype).hasobject
+        self.is_cast = not self.text and spec.dtype != torch_dtype(field.dtype)
         self._route, self._field, self._shape = route, field, tuple(spec.shape)
         self.form = self._shape, field.dtype
         self._whole = route.players is None or route.players == tuple(range(field.shape[0]))
         self.blank: Callable[[], np.ndarray] = functools.partial(np.empty, self._shape, field.dtype)
-        if math.prod(self._shape) * np.dtype(field.dtype).itemsize >= _POOL_FROM_BYTES:
+        self._pooled = math.prod(self._shape) * np.dtype(field.dtype).itemsize >= _POOL_FROM_BYTES
+        if self._pooled:
             self.blank = ArrayPool(self._shape, field.dtype).take
 
 
@@ -49,6 +50,8 @@ class BufferedLeaf(Leaf):
         return self._buffer[:, self._players].reshape(self._shape)
 
     def copy(self) -> np.ndarray:
+        if not self._pooled:
+            return self.view().copy()
         array = self.blank()
         array[...] = self.view()
         return array

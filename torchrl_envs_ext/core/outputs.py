@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torchrl_envs_ext.core import transfer
 from torchrl_envs_ext.core.cell_renderer import CellRenderer
 from torchrl_envs_ext.core.leaves import BufferedLeaf, DrawnLeaf, Leaf
 from torchrl_envs_ext.protocol import BatchSimulator, Key
-from torchrl_envs_ext.rollouts.recording import Recording
+from torchrl_envs_ext.rollouts.recording import Column, Recording
 
 
 def _text(values: np.ndarray, depth: int, device: torch.device | None) -> Any:
@@ -61,6 +61,14 @@ class _Uploader:
         return self._renderers[device]
 
 
+class Drawing(NamedTuple):
+    """Memory for the drawn leaves, and for their places in a recording."""
+
+    outs: Sequence[dict[Key, Any]]
+    tensors: list[torch.Tensor]
+    filled: list[tuple[Column, int, torch.Tensor]]
+
+
 class _Builder:
     """Builds TensorDicts that share no memory with the buffers or each other.
 
@@ -81,48 +89,62 @@ class _Builder:
         self._drawn = [leaf for leaf in leaves if isinstance(leaf, DrawnLeaf)]
         self._copied = [leaf for leaf in leaves if isinstance(leaf, BufferedLeaf) and not leaf.text]
         self._texts = [leaf for leaf in leaves if isinstance(leaf, BufferedLeaf) and leaf.text]
-        self._numbers: list[Leaf] = [*self._drawn, *self._copied]
-        self._sizes: dict[tuple[str, ...], torch.Size] = {(): batch}
+        self._cast = [
+            (index, leaf.dtype)
+            for index, leaf in enumerate((*self._drawn, *self._copied))
+            if leaf.is_cast
+        ]
+        sizes: dict[Key, torch.Size] = {(): batch}
         for leaf in leaves:
             for depth in range(1, len(leaf.key)):
-                self._sizes.setdefault(leaf.key[:depth], leaf.lead)
+                sizes.setdefault(leaf.key[:depth], leaf.lead)
+        # The values of a build are the leaves', and then the nodes': children first, the root last.
+        paths = [leaf.key for leaf in (*self._drawn, *self._copied, *self._texts)]
+        paths += reversed(sizes)
+        self._nodes = [
+            (size, [(path[-1], at) for at, path in enumerate(paths) if path and path[:-1] == node])
+            for node, size in reversed(sizes.items())
+        ]
 
-    def build(self, device: torch.device | None, recording: Recording | None) -> TensorDict:
+    def build(
+        self, device: torch.device | None, recording: Recording | None, drawing: Drawing | None
+    ) -> TensorDict:
+        values: list[Any]
         if device is not None and transfer.is_remote(device):
-            tensors = self._uploader.send(self._copied, self._draw, device)
+            values = self._uploader.send(self._copied, self._draw, device)
         else:
-            tensors = self._draw_all(recording) if self._drawn else []
-            tensors += [torch.from_numpy(leaf.copy()) for leaf in self._copied]
-        nodes: dict[tuple[str, ...], dict[str, Any]] = {path: {} for path in self._sizes}
-        for leaf, tensor in zip(self._numbers, tensors, strict=True):
-            value = tensor if tensor.dtype is leaf.dtype else tensor.to(leaf.dtype)
-            nodes[leaf.parent][leaf.name] = value
+            if drawing is None and (drawing := self.prepare(recording)):
+                self._draw(drawing.outs)
+            values = [torch.from_numpy(leaf.copy()) for leaf in self._copied]
+            if drawing:
+                values[:0] = drawing.tensors
+                for column, step, tensor in drawing.filled:
+                    column.written[step] = tensor
+        for index, dtype in self._cast:
+            values[index] = values[index].to(dtype)
         for text in self._texts:
-            values = text.view()
-            nodes[text.parent][text.name] = _text(values, values.ndim, device)
-        for path in reversed(self._sizes):  # Children first; the root comes last.
-            built = trusted_tensordict(nodes[path], self._sizes[path], device)
-            if path:
-                nodes[path[:-1]][path[-1]] = built
-        return built
+            strings = text.view()
+            values.append(_text(strings, strings.ndim, device))
+        for size, members in self._nodes:
+            values.append(
+                trusted_tensordict({name: values[at] for name, at in members}, size, device)
+            )
+        return values[-1]
 
-    def _draw_all(self, recording: Recording | None) -> list[torch.Tensor]:
-        """Returns the drawn leaves. Their places in a recording are filled in the same pass."""
-        outs: tuple[dict[Key, Any], ...] = ({}, {}, {}) if recording else ({},)
-        tensors: list[torch.Tensor] = []
-        filled = []
+    def prepare(self, recording: Recording | None) -> Drawing | None:
+        if not self._drawn:
+            return None
+        outs, tensors, filled = drawing = Drawing(({}, {}, {}) if recording else ({},), [], [])
         for leaf in self._drawn:
             places = recording.places(leaf.key, leaf.uncast, self._stepped) if recording else ()
             for index, (column, step) in enumerate(places, 1):
                 leaf.offer(shown := column.slots[step], outs[index])
-                filled.append((column, step, len(tensors)))
             if not (recording and places and recording.may_show_slot()):
                 leaf.offer(shown := leaf.blank(), outs[0])
             tensors.append(torch.from_numpy(shown))
-        self._draw(outs)
-        for column, step, index in filled:
-            column.written[step] = tensors[index]
-        return tensors
+            for column, step in places:
+                filled.append((column, step, tensors[-1]))
+        return drawing
 
 
 class Outputs:
@@ -142,13 +164,22 @@ class Outputs:
         draw: Callable[[Sequence[dict[Key, Any]]], None],
         simulator: BatchSimulator | None,
     ) -> None:
+        self.shown, self.paid = shown, paid
         uploader = _Uploader([leaf for leaf in shown if isinstance(leaf, DrawnLeaf)], simulator)
         self._of_reset = _Builder(shown, batch, draw, uploader, stepped=False)
         self._of_step = _Builder([*shown, *paid], batch, draw, uploader, stepped=True)
         self._recording: Recording | None = None
 
-    def build(self, stepped: bool, device: torch.device | None) -> TensorDict:
-        return (self._of_step if stepped else self._of_reset).build(device, self._recording)
+    def prepare_step(self, device: torch.device | None) -> Drawing | None:
+        """Returns memory into which the simulator may draw as it steps, if that can be used."""
+        return None if transfer.is_remote(device) else self._of_step.prepare(self._recording)
+
+    def build(
+        self, stepped: bool, device: torch.device | None, drawing: Drawing | None = None
+    ) -> TensorDict:
+        """`drawing` is what `prepare_step` gave, once it has been filled."""
+        builder = self._of_step if stepped else self._of_reset
+        return builder.build(device, self._recording, drawing)
 
     def record(self, recording: Recording, step: Callable[[Any], Any], data: Any) -> Any:
         """Calls `step`, and draws what it shows into the recording too.

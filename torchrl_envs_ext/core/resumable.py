@@ -12,6 +12,7 @@ from tensordict import TensorDict
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.core.env import SimulatorEnv, one_at_a_time
 from torchrl_envs_ext.core.saver import Saver
+from torchrl_envs_ext.protocol import Outs
 from torchrl_envs_ext.saving import state_format
 from torchrl_envs_ext.saving.state_format import SavedRow
 
@@ -53,9 +54,9 @@ class ResumableEnv(SimulatorEnv):
         self._saver.note_reset(rows, options)
         super()._reset_rows(rows, options)
 
-    def _step_rows(self, rows: Sequence[int]) -> None:
+    def _step_rows(self, rows: Sequence[int], outs: Outs = ()) -> None:
         self._saver.note_step(rows)  # First: if one row fails, the others have still stepped.
-        super()._step_rows(rows)
+        super()._step_rows(rows, outs)
 
     def _save_rows(self) -> list[SavedRow]:
         """Override this and `_load_rows` to add what the env keeps beside its simulators."""

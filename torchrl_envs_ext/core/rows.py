@@ -17,7 +17,7 @@ from torchrl_envs_ext.pool.buffers import Buffers, check_fits
 from torchrl_envs_ext.pool.local import LocalPool
 from torchrl_envs_ext.pool.shard import Factory, History, Outcome, without
 from torchrl_envs_ext.pool.supervisor import WorkerPool
-from torchrl_envs_ext.protocol import Ending, Episode, Episodes, Failures, Key, RowConfig
+from torchrl_envs_ext.protocol import Ending, Episode, Episodes, Failures, Outs, RowConfig
 
 _RUNNING, _ENDED, _UNSTARTED, _FAILED, _ORPHANED = range(5)
 _PROBED_FROM = 1024
@@ -56,6 +56,8 @@ class Rows(Streams):
         self.lock = threading.RLock()
         """Held for each of the env's calls, so that two threads take turns."""
         self._status = np.full(size, _UNSTARTED, np.uint8)
+        self._zeros = bytes(size)
+        """Comparing bytes is the quickest way to ask whether an array has any other value."""
         self.pool = self._start_pool()
 
     def _start_pool(self) -> LocalPool | WorkerPool:
@@ -140,7 +142,7 @@ class Rows(Streams):
                 self._status[row] = _ORPHANED
 
     def check_steppable(self, rows: Sequence[int]) -> None:
-        if not np.count_nonzero(self._status):
+        if self._status.tobytes() == self._zeros:
             return
         blocked = self.mask(rows) & (self._status != _RUNNING)
         if self._restart:
@@ -154,14 +156,15 @@ class Rows(Streams):
         """Tells whether the row, or else every row, shows a real frame of its episode."""
         return bool(np.all(self._status[row] <= _ENDED))
 
-    def step(self, rows: Sequence[int]) -> None:
+    def step(self, rows: Sequence[int], outs: Outs = ()) -> None:
+        """With `outs`, it also does what `draw` does."""
         asked = moving = self.mask(rows)
         orphans = []
         if self._restart and np.count_nonzero(self._status):
             moving = asked & (self._status == _RUNNING)
             orphans = np.flatnonzero(asked & ~moving).tolist()
         try:
-            failures = self.pool.run("step", moving).failures
+            failures = self.pool.run("step", moving, outs).failures
         except BaseException:
             self._status[asked] = _FAILED
             raise
@@ -186,12 +189,15 @@ class Rows(Streams):
         for reward in self.pool.buffers.rewards.values():
             reward[lost] = 0
 
+    def any_ended(self) -> bool:
+        return self.pool.buffers.endings.tobytes() != self._zeros
+
     def _note_endings(self, rows: np.ndarray) -> None:
-        endings = self.pool.buffers.endings
-        if np.count_nonzero(endings):
+        if self.any_ended():
+            endings = self.pool.buffers.endings
             self._status[rows & (endings != 0) & (self._status == _RUNNING)] = _ENDED
 
-    def draw(self, outs: Sequence[Mapping[Key, Any]]) -> None:
+    def draw(self, outs: Outs) -> None:
         """Has the simulator of an unbuffered pool write every row's observations."""
         assert isinstance(self.pool, LocalPool)
         if failures := self.pool.simulator.draw(self._every_row, outs):

@@ -36,7 +36,8 @@ class Saver:
         self.log.restart(self._rows.mask(rows), options)
 
     def note_step(self, rows: Sequence[int]) -> None:
-        self.log.append(self._rows.mask(rows), self._rows.arrays.actions)
+        mask = None if len(rows) == self._rows.size else self._rows.mask(rows)
+        self.log.append(mask, self._rows.arrays.actions)
 
     def save(self) -> list[SavedRow]:
         rows, log = self._rows, self.log

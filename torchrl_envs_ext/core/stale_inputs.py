@@ -28,10 +28,10 @@ class Jump:
         """`data` is the input of the next step."""
         if callers.outermost(Collector) is not None and not shows_present(env, data):
             raise RuntimeError(
-                "The env went to another moment under a collector, which still holds the "
+                "The env was restored or edited under a collector, which still holds the "
                 "observations from before. Call collector.reset(), or go back with "
                 "collector_state_dict() and load_collector_state_dict(). Only our Collector, on an "
-                "env without transforms, follows a restore()."
+                "env without transforms, follows such a change."
             )
         if self.through is not None and (key := _misfit(self.through, data)):
             raise ValueError(

@@ -15,11 +15,12 @@ import numpy as np
 from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core.outputs import Drawing
 from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.core.specs import Route
 from torchrl_envs_ext.crafter import internal, settings
 from torchrl_envs_ext.crafter.recorder import CrafterRecorder
-from torchrl_envs_ext.protocol import Layout
+from torchrl_envs_ext.protocol import Layout, Outs
 from torchrl_envs_ext.saving.state_format import SavedRow
 
 if TYPE_CHECKING:
@@ -132,9 +133,9 @@ class _CrafterBase(ResumableEnv):
         if self._language:
             self._language.update(rows, self._arrays.observations)
 
-    def _step_rows(self, rows: Sequence[int]) -> None:
+    def _step_rows(self, rows: Sequence[int], outs: Outs = ()) -> None:
         try:
-            super()._step_rows(rows)
+            super()._step_rows(rows, outs)
             reward = self._arrays.rewards["reward",]
             if not self._pays_game:
                 reward[:] = 0
@@ -196,10 +197,10 @@ class _CrafterBase(ResumableEnv):
                 elif row.episode is not None:
                     language.update([index], self._arrays.observations)
 
-    def _emit(self, stepped: bool) -> TensorDict:
+    def _emit(self, stepped: bool, drawing: Drawing | None = None) -> TensorDict:
         if self._language:
             self._language.show(self._arrays.observations)
-        return super()._emit(stepped)
+        return super()._emit(stepped, drawing)
 
     def render(self, size: settings.Size | None = None, *, mode: str = "rgb_array") -> Any:
         """Returns the present frame in colour, as uint8 (*batch, height, width, 3).

@@ -16,7 +16,7 @@ from torchrl_envs_ext.driving.outcomes import NO_OUTCOME, OTHER, TIMEOUT
 from torchrl_envs_ext.driving.replay import Replay
 from torchrl_envs_ext.driving.simulator import OUTCOME, DrivingSimulator, build
 from torchrl_envs_ext.pool.errors import WorkerError
-from torchrl_envs_ext.protocol import Ending
+from torchrl_envs_ext.protocol import Ending, Outs
 
 
 class DrivingEnv(SimulatorEnv):
@@ -59,8 +59,8 @@ class DrivingEnv(SimulatorEnv):
         """Steps, and leaves the replays of the rows in `_ended` to the caller."""
         return super()._step(tensordict)
 
-    def _step_rows(self, rows: Sequence[int]) -> None:
-        super()._step_rows(rows)
+    def _step_rows(self, rows: Sequence[int], outs: Outs = ()) -> None:
+        super()._step_rows(rows, outs)
         outcomes, endings = self._arrays.observations[OUTCOME], self._arrays.endings
         self._ended = []
         for row in rows:

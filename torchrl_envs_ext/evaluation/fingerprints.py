@@ -23,7 +23,8 @@ _PLAIN = (int, float, str)
 def of_game(game: PopulatedGame) -> str:
     """Covers its settings and actions, and the bots that each place may get."""
     blueprint, places = game.blueprint, [each.choices for each in game.populations]
-    return _digest(repr((blueprint.settings(0).text, blueprint.action_set, places)).encode())
+    text = blueprint.settings(0).text + (blueprint.rules.digest if blueprint.rules else "")
+    return _digest(repr((text, blueprint.action_set, places)).encode())
 
 
 def of_policies(policies: Any) -> dict[str, Any]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.evaluation.trained import CHOICES, TrainedGames, all_games
 from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot.blueprints import make_blueprint
+from torchrl_envs_ext.meltingpot.folders.reading import hint_at_folder, is_path
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import ScenarioSpec, checked_flags
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.saving.state_format import plain
 
-_EDITS = ("ascii_map", "component_overrides", "prefab_overrides")
+_EDITS = ("ascii_map", "component_overrides", "prefab_overrides", "add_components", "rules")
 ARGUMENTS = ("roles", "num_players", "is_focal", *_EDITS, *CHOICES)
 
 
@@ -36,7 +39,7 @@ def listed(given: Any) -> list[Any]:
     if isinstance(given, set | frozenset):
         return sorted(given)
     is_one = (
-        isinstance(given, str)
+        isinstance(given, str | os.PathLike)
         or _is_config(given)
         or (isinstance(given, Mapping) and "substrate" in given)
     )
@@ -56,7 +59,9 @@ def read_games(
         if "substrate" not in own:
             raise ValueError(f'A game\'s dict needs a "substrate", but has only {list(own)}.')
         substrate = own.pop("substrate")
-        label = own.pop("name", substrate if isinstance(substrate, str) else "custom")
+        label = own.pop(
+            "name", str(substrate) if isinstance(substrate, str | os.PathLike) else "custom"
+        )
         if not isinstance(label, str) or not label:
             raise ValueError(f"A game's name must be some text, got {label!r}.")
         variants = all_games(substrate, trained, check_arguments({**shared, **own}))
@@ -88,7 +93,11 @@ def read_game(
 ) -> EvaluatedGame:
     """`built` keeps the stock blueprints, which many scenarios share."""
     configs, is_stock = catalogue.scenario_configs(), isinstance(substrate, str) and not given
-    if not _is_config(substrate):
+    if is_path(substrate):
+        is_stock = False
+    elif not _is_config(substrate):
+        if substrate not in [*configs, *substrates.substrates()]:
+            hint_at_folder(substrate)
         name = _checks.one_of(
             "scenario or substrate", substrate, [*configs, *substrates.substrates()]
         )
@@ -105,7 +114,9 @@ def read_game(
         substrate, players = scenario.substrate, {"roles": scenario.roles}
     key = (substrate, players["roles"]) if is_stock else object()
     if key not in built:
-        built[key] = Blueprint(substrate, **players, **{name: given.get(name) for name in _EDITS})
+        built[key] = make_blueprint(
+            substrate, **players, **{name: given.get(name) for name in _EDITS}
+        )
     blueprint = built[key]
     flags = checked_flags(
         given.get("is_focal", [True] * len(blueprint.roles)), len(blueprint.roles)
@@ -113,4 +124,6 @@ def read_game(
     if not any(flags):
         raise ValueError("is_focal needs at least one focal player.")
     scenario = scenario or ScenarioSpec(blueprint.name, blueprint.roles, flags, {})
+    if blueprint.rules:
+        given["rules"] = blueprint.rules.digest
     return EvaluatedGame(scenario, blueprint, None if is_stock else plain(given))

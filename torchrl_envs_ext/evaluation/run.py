@@ -89,6 +89,7 @@ def evaluate(
             by default. Giving it asks for workers.
         progress: Whether to show a progress bar on a terminal.
         **game: Changes all the games: `ascii_map`, `component_overrides`, `prefab_overrides`,
+            `add_components`, `rules`,
             `roles`, `num_players` and `is_focal`, as for `MeltingpotScenarioEnv`. A substrate
             that the policies were trained on has their changes too, unless `stock=True`, and
             `variant` picks one of their variants.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.blueprints import config_of
+from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.meltingpot.scenarios.population import by_name
 from torchrl_envs_ext.meltingpot.stock.arguments import checked_roles
 from torchrl_envs_ext.meltingpot.variants import build_blueprint
@@ -36,13 +39,17 @@ def all_games(
     """Returns the arguments of each variant that was trained on. Those `given` win."""
     given = {name: value for name, value in given.items() if value is not None}
     stock, variant = (given.pop(name, None) for name in CHOICES)
-    if _checks.flag("stock", stock) or not isinstance(substrate, str):
+    if _checks.flag("stock", stock) or not isinstance(substrate, str | os.PathLike):
         trained = {}
+    folder = Path(substrate).resolve().name if is_path(substrate) else None
     settled = {*given, "roles"} if "num_players" in given else set(given)
     wishes = {
-        name: [{k: v for k, v in own.items() if k not in settled} for own in _variants(game)]
+        name: [
+            {k: v for k, v in own.items() if k not in settled}
+            for own in _variants(substrate, game, given.get("rules"))
+        ]
         for name, game in trained.items()
-        if game.substrate == substrate
+        if (game.folder == folder if folder else game.substrate == substrate)
     }
     first = next(iter(wishes), "")
     games = wishes.get(first, [{}])
@@ -76,14 +83,13 @@ def one_game(substrate: Any, trained: TrainedGames, given: Mapping[str, Any]) ->
     return first
 
 
-def _variants(game: TrainedGame) -> list[dict[str, Any]]:
+def _variants(substrate: Any, game: TrainedGame, rules: Any) -> list[dict[str, Any]]:
     """Returns how each variant differs from the stock game."""
-    assert game.substrate is not None
-    config, shared = catalogue.get_config(game.substrate), dict(game.arguments)
+    config, shared = config_of(substrate), dict(game.arguments)
     shared.pop("variant_weights", None)
     listed = [shared]
     if variants := shared.pop("variants", None):
-        built = build_blueprint(game.substrate, shared, variants)
+        built = build_blueprint(substrate, {**shared, "rules": rules}, variants)
         listed = [blueprint.arguments() for blueprint in built.games]
     for own in listed:
         roles = checked_roles(config, own.get("roles"), own.pop("num_players", None))

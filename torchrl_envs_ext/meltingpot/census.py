@@ -8,22 +8,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot.depth import most_visible
 from torchrl_envs_ext.meltingpot.errors import LuaError
 from torchrl_envs_ext.meltingpot.lab2d import world
 from torchrl_envs_ext.meltingpot.native import games
 from torchrl_envs_ext.meltingpot.observing.sprites import SpriteList
-from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.stock.blueprint import MOST_SEEDS, QUIET_SEEDS, Blueprint
 from torchrl_envs_ext.tiles.atlas import Atlas
 
-# Settings that depend on the seed are sampled until this many add no sprite.
-_QUIET_SEEDS = 24
-_MAX_SEEDS = 200
 _atlases: dict[bytes, Atlas] = {}
 
 
 def _samples(blueprint: Blueprint, engine: str) -> Iterator[SpriteList]:
     list_sprites = games.list_sprites if engine == "native" else world.list_sprites
-    for seed in range(_MAX_SEEDS if blueprint.depends_on_seed else 1):
+    for seed in range(MOST_SEEDS if blueprint.depends_on_seed else 1):
         try:
             yield list_sprites(blueprint.settings(seed))
         except LuaError as error:
@@ -32,7 +30,9 @@ def _samples(blueprint: Blueprint, engine: str) -> Iterator[SpriteList]:
 
 def take_census(blueprint: Blueprint, engine: str) -> Atlas:
     """Returns the atlas of a substrate and its settings. Equal pixels share an id."""
-    firsts = [(game.settings(0).level, game.settings(0).text) for game in blueprint.games]
+    firsts = [
+        (game.settings(0).level, game.settings(0).text, game.rules) for game in blueprint.games
+    ]
     key = hashlib.sha256(f"{engine}{firsts}".encode()).digest()
     if key in _atlases and not blueprint.depends_on_seed:
         return _atlases[key]
@@ -40,37 +40,24 @@ def take_census(blueprint: Blueprint, engine: str) -> Atlas:
     depth = 0
     for game in blueprint.games:
         quiet = 0
-        for sprites in _samples(game, engine):
+        # Only the native engine knows which beams are never drawn, and both must have one depth.
+        asks_native = engine == "lua" and not games.obstacle(game)
+        for seed, sprites in enumerate(_samples(game, engine)):
             known = len(poses)
             for pose, versions in sprites.versions.items():
                 for image in versions:
                     if image[..., 3].any():
                         poses[image.tobytes()].add(pose)
-            depth = max(depth, _depth(sprites))
+            layered = games.list_sprites(game.settings(seed)) if asks_native else sprites
+            depth = max(depth, most_visible(layered))
             quiet = quiet + 1 if len(poses) == known else 0
-            if quiet == _QUIET_SEEDS:
+            if quiet == QUIET_SEEDS:
                 break
     entries = sorted((_label(shown), pixels) for pixels, shown in poses.items())
     block = bytes(image.size) + b"".join(pixels for _, pixels in entries)
     images = np.frombuffer(block, np.uint8).reshape(-1, *image.shape).copy()
     _atlases[key] = Atlas(images, ("empty", *_numbered([name for name, _ in entries])), depth)
     return _atlases[key]
-
-
-def _depth(sprites: SpriteList) -> int:
-    """Returns the most sprites that can be seen in one cell."""
-    depth = 0
-    for names in sprites.layers:
-        shown = {m.get(name, name) for name in names for m in ({}, *sprites.maps)}
-        alphas = [
-            image[..., 3]
-            for name in shown
-            for facing in range(4)
-            for image in sprites.versions.get((name, facing), ())
-        ]
-        if any(alpha.any() and (depth == 0 or alpha.min() < 255) for alpha in alphas):
-            depth += 1
-    return max(depth, 1)
 
 
 def _label(poses: set[tuple[str, int]]) -> str:

@@ -33,6 +33,10 @@ class EngineChoice:
 def choose_engine(asked: str, blueprint: Blueprint) -> EngineChoice:
     """Returns the engine that plays a substrate. A fork's rules are never replaced by ours."""
     _checks.one_of("engine", asked, ENGINES)
+    if asked == "lua" and blueprint.rules:
+        raise ValueError(
+            f'The Lua engine cannot run {blueprint.rules.source}. Leave out engine="lua".'
+        )
     if asked == "lua":
         source.require_engine()
         return EngineChoice("lua")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 import json
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,12 +16,15 @@ from tensordict import TensorDict
 from torchrl.envs.utils import MarlGroupMapType
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.core import transfer
 from torchrl_envs_ext.core.brancher import Brancher
 from torchrl_envs_ext.core.callers import through_transforms
 from torchrl_envs_ext.core.env import one_at_a_time
+from torchrl_envs_ext.core.outputs import Drawing
 from torchrl_envs_ext.core.resumable import ResumableEnv
 from torchrl_envs_ext.core.transform_memory import TransformMemory
 from torchrl_envs_ext.meltingpot.census import take_census
+from torchrl_envs_ext.meltingpot.editor import Editor
 from torchrl_envs_ext.meltingpot.engine import choose_engine, make_substrate
 from torchrl_envs_ext.meltingpot.keys import PLAYERS, ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.substrate import LuaSubstrate
@@ -27,6 +32,7 @@ from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.native.games import build_id
 from torchrl_envs_ext.meltingpot.observing import extras
 from torchrl_envs_ext.meltingpot.observing.describer import Describer
+from torchrl_envs_ext.meltingpot.observing.objects import FIELDS, StatesByKind, checked_kinds
 from torchrl_envs_ext.meltingpot.players import GroupMap, PlayersEnv
 from torchrl_envs_ext.meltingpot.stock import checked, source
 from torchrl_envs_ext.meltingpot.variants import (
@@ -51,7 +57,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
     """A Melting Pot substrate, single or batched. A drop-in for TorchRL's own.
 
     Args:
-        substrate: A name from `available_envs`, or a substrate's `ConfigDict`.
+        substrate: A name from `available_envs`, a substrate's `ConfigDict`, or the path of a
+            game's folder, such as "./mine".
         max_steps: Ends an episode after this many frames.
         categorical_actions: Whether actions are indices, or one-hot.
         group_map: A `MarlGroupMapType`, "roles", or `{group: [player names]}`.
@@ -60,7 +67,11 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         ascii_map: A map in place of the substrate's, in the characters of `map_legend`.
         component_overrides: `{component: {argument: value}}`, wherever the component occurs.
         prefab_overrides: `{prefab: {component: {argument: value}}}`. It has the last word.
-        variants: Dicts of the five arguments above. Each episode plays one, and shows its index
+        add_components: `{kind: {component: {argument: value}}}`, for more of them. The players'
+            kind is "avatar".
+        rules: The path of a C++ file with components of your own.
+        variants: Dicts of the arguments above, from `roles` to `add_components`.
+            Each episode plays one, and shows its index
             under "variant". `reset(variant=i)` picks one.
         variant_weights: How likely each variant is; equally by default.
         group_done: Repeats "done" and the other flags for each player, under its group.
@@ -68,8 +79,10 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             limit then truncate, and do not terminate.
         world_rgb: Whether the world's picture is among the observations.
         observations: "rgb", or "tiles" for "TILES" keys in place of the "RGB" ones.
+        tile_depth: Pads the tiles' last dimension to this, in place of the least that is enough.
         permitted_only: Gives only the observations that evaluation will show.
         extra_observations: Any of "POSITION", "ORIENTATION", "ON_MAP" and "VISIBLE_PLAYERS".
+        watch: Kinds whose `objects()` are in every step, under `("objects", kind)`.
         downsample: Makes each side of the players' "RGB" this many times smaller.
         events: Adds each player's counts of the step's events, under `(group, "events")`.
         engine: "native", "lua", or "auto": native unless the game has Lua of its own, or
@@ -85,7 +98,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
     Attributes:
         action_names: What each action does.
         engine: "native" or "lua".
-        substrate_name: The stock substrate's name; None for a config.
+        permitted_observations: Those that evaluation shows: the protocol's, and any of `rules`.
+        substrate_name: The stock substrate's name; None for a config or a folder.
     """
 
     def __init__(
@@ -100,14 +114,18 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         ascii_map: str | None = None,
         component_overrides: Mapping[str, Any] | None = None,
         prefab_overrides: Mapping[str, Any] | None = None,
+        add_components: Mapping[str, Any] | None = None,
+        rules: str | os.PathLike[str] | None = None,
         variants: Sequence[Mapping[str, Any]] | None = None,
         variant_weights: Sequence[float] | None = None,
         group_done: bool = False,
         truncate: bool = False,
         world_rgb: bool = True,
         observations: str = "rgb",
+        tile_depth: int | None = None,
         permitted_only: bool = False,
         extra_observations: Sequence[str] = (),
+        watch: Sequence[str] = (),
         downsample: int = 1,
         events: bool = False,
         engine: str = "auto",
@@ -122,6 +140,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             "ascii_map": ascii_map,
             "component_overrides": component_overrides,
             "prefab_overrides": prefab_overrides,
+            "add_components": add_components,
+            "rules": rules,
         }
         self._blueprint = blueprint = build_blueprint(substrate, game, variants)
         self._weights: VariantWeights | None = None
@@ -139,7 +159,18 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             if engine == "lua":
                 raise ValueError("The Lua engine has no threads. Pass num_workers instead.")
         self._atlas = self._take_census() if tiles else None
-        only = PERMITTED_OBSERVATIONS if _checks.flag("permitted_only", permitted_only) else None
+        if tile_depth is not None:
+            if self._atlas is None:
+                raise ValueError('tile_depth needs observations="tiles".')
+            least = self._atlas.depth
+            depth = _checks.integer(
+                "tile_depth", tile_depth, minimum=least, maximum=max(least, 128)
+            )
+            self._atlas = dataclasses.replace(self._atlas, depth=depth)
+        self.permitted_observations = PERMITTED_OBSERVATIONS.union(blueprint.added_observations)
+        only = (
+            self.permitted_observations if _checks.flag("permitted_only", permitted_only) else None
+        )
         self._gathers_events = events = _checks.flag("events", events)
         options = ObservationOptions(
             self._atlas,
@@ -148,6 +179,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             events,
             extras=extras.checked_names(() if extra_observations is None else extra_observations),
             downsample=_checks.integer("downsample", downsample, minimum=1),
+            watched=() if watch is None else checked_kinds(watch, blueprint.kinds),
         )
         if tiles and options.downsample > 1:
             raise ValueError('Tiles have no pixels to downsample. Pass observations="rgb".')
@@ -225,8 +257,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         padded = padded_worlds(self._call(method, *args), self._blueprint, stream, first)
         return torch.from_numpy(padded if self.batch_size else padded[0])
 
-    def _emit(self, stepped: bool) -> TensorDict:
-        data = super()._emit(stepped)
+    def _emit(self, stepped: bool, drawing: Drawing | None = None) -> TensorDict:
+        data = super()._emit(stepped, drawing)
         if not stepped and self._atlas:
             for route in self._placed[0]:
                 if route.key[-1] == "TILES":
@@ -310,6 +342,50 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         self._note_jump(targets.tolist(), through)
         return self._emit(stepped=False)
 
+    @functools.cached_property
+    def _editor(self) -> Editor:
+        copies = self._copy_format() is not None
+        return Editor(self._rows, self._saver, self._blueprint, self.batch_size, copies)
+
+    @property
+    def object_states(self) -> dict[str, tuple[str, ...]]:
+        """The kinds of object, and the names of each one's states."""
+        return StatesByKind({name: kind.states for name, kind in self._blueprint.kinds.items()})
+
+    @one_at_a_time
+    def objects(self, kind: str) -> TensorDict:
+        """Returns the "position" (x, y), "orientation" and "state" of each object of a kind.
+
+        Their order holds for an episode. "mask" is False, and the rest -1, beyond a row's objects.
+        """
+        self._require_episode("read objects")
+        arrays = [each if self.batch_size else each[0] for each in self._editor.read(kind)]
+        remote = transfer.is_remote(self.device)
+        tensors = transfer.upload(arrays, self.device) if remote else map(torch.from_numpy, arrays)
+        return TensorDict(dict(zip(FIELDS, tensors, strict=True)), self.batch_size, self.device)
+
+    @one_at_a_time
+    def set_states(self, kind: str, state: Any, where: Any = None) -> TensorDict:
+        """Sets objects' states between two steps, and returns the new observations.
+
+        Args:
+            state: A name from `object_states[kind]`, or an index into them for each object.
+            where: A mask of the objects, as `objects(kind)` lists them. By default all.
+        """
+        self._require_episode("edit the world")
+        return self._after_edit(self._editor.set_states(kind, state, where))
+
+    @one_at_a_time
+    def move(self, kind: str, position: Any, where: Any = None) -> TensorDict:
+        """As `set_states`, for an (x, y) or one for each object. They move in their order."""
+        self._require_episode("edit the world")
+        return self._after_edit(self._editor.move(kind, position, where))
+
+    def _after_edit(self, rows: Sequence[int]) -> TensorDict:
+        if rows:
+            self._note_jump([])  # A collector's observations are stale, but its trajectories go on.
+        return self._emit(stepped=False)
+
     @property
     def ascii_map(self) -> str:
         """The map in use, a line for each row. Where a batch's maps differ, the first env's."""
@@ -351,15 +427,20 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             "settings": hashlib.sha256(game.encode()).hexdigest(),
             "dm-meltingpot": source.version(),
             "dmlab2d": checked.dmlab2d_version(),
+            **({"rules": blueprint.rules.digest} if blueprint.rules else {}),
             **({"variants": len(blueprint.variants)} if blueprint.variants else {}),
         }
 
     def _state_recipe(self) -> dict[str, Any]:
         blueprint = self._blueprint
+        # No path is kept, so nothing that loads this compiles or runs a file that it names.
+        named = {"substrate": blueprint.name}
+        named |= {"rules_digest": blueprint.rules.digest} if blueprint.rules else {}
+        named |= {"folder": blueprint.folder.resolve().name} if blueprint.folder else {}
         if not blueprint.variants:
-            return {"substrate": blueprint.name, **blueprint.arguments()}
+            return named | blueprint.arguments()
         return {
-            "substrate": blueprint.name,
+            **named,
             "variants": [game.arguments() for game in blueprint.variants],
             "variant_weights": json.dumps(self.variant_weights),  # A collector rounds floats.
         }

@@ -5,12 +5,15 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection
 
+from torchrl_envs_ext.meltingpot.stock.kinds import ObjectKind
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 ACTION, REWARD = ("action",), ("reward",)
 PLAYERS, WORLD, EVENTS = "observation", "world", "events"
 """The first part of a key. Any key but `(WORLD, name)` has one entry per player."""
 COLLECTIVE_REWARD = (PLAYERS, "COLLECTIVE_REWARD")
+OBJECTS = (WORLD, "objects")
+"""A kind and a field follow."""
 VARIANT = (WORLD, "variant")
 RAW_REWARD = "raw_reward"
 """Under a group, the game's own reward where a transform has shaped it."""
@@ -33,3 +36,4 @@ class ObservationOptions:
     """Names from `extras.NAMES`."""
     downsample: int = 1
     """How many times smaller each side of the players' pictures is."""
+    watched: tuple[ObjectKind, ...] = ()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import edits
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     REWARD,
@@ -18,7 +19,7 @@ from torchrl_envs_ext.meltingpot.keys import (
 )
 from torchrl_envs_ext.meltingpot.observing.events import Counted, Event, EventCounter
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
-from torchrl_envs_ext.protocol import RESEEDS, Arrays, Ending, Episode, Simulator
+from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Simulator
 from torchrl_envs_ext.tiles.atlas import Atlas
 
 
@@ -62,7 +63,7 @@ class Substrate(Simulator):
         """Plays one frame, and returns its rewards and its ending."""
 
     @abc.abstractmethod
-    def _reseed(self, seed: int) -> None: ...
+    def edit(self, edit: edits.Edit) -> None: ...
 
     @abc.abstractmethod
     def _write(self, out: Arrays) -> None:
@@ -83,20 +84,24 @@ class Substrate(Simulator):
 
     def reset(self, episode: Episode, **options: Any) -> None:
         self._variant = options.get("variant", 0)
-        self._episode, self.frame, self._reseeds = episode, 0, dict(options.get(RESEEDS, ()))
+        self._episode, self.frame, self._due = episode, 0, edits.by_frame(options)
         self.frame_rewards = self._start(episode)
         if self._counter:
             self._counter.restart(self._frame_events())
+        self._make_due_edits()
+
+    def _make_due_edits(self) -> None:
+        for edit in self._due.pop(self.frame, ()):
+            self.edit(edit)
 
     def step(self, actions: Arrays, rewards: Arrays) -> Ending:
-        if self.frame in self._reseeds:
-            self._reseed(self._reseeds[self.frame])
         self.frame += 1
         self.frame_rewards, ending = self._advance(actions[ACTION])
         if self._counter:
             self._counter.add(self._frame_events())
         total = rewards[REWARD]
         total += self.frame_rewards
+        self._make_due_edits()
         return ending
 
     def observe(self, out: Arrays) -> None:

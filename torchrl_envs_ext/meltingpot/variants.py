@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.meltingpot.blueprints import make_blueprint
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
-from torchrl_envs_ext.protocol import Episode, Episodes, Layout
+from torchrl_envs_ext.protocol import Episode, Episodes
 
 _PLAYERS = ("roles", "num_players")
-_OVERRIDE_DEPTHS = {"component_overrides": 2, "prefab_overrides": 3}
+_OVERRIDE_DEPTHS = {"component_overrides": 2, "prefab_overrides": 3, "add_components": 3}
 ARGUMENTS = ("ascii_map", *_OVERRIDE_DEPTHS, *_PLAYERS)
 _MOST = 1000
 
@@ -25,7 +26,7 @@ _MOST = 1000
 def build_blueprint(substrate: Any, shared: Mapping[str, Any], variants: Any) -> Blueprint:
     """Returns the game with the `shared` arguments; with variants, the first, which holds all."""
     if variants is None:
-        return Blueprint(substrate, **shared)
+        return make_blueprint(substrate, **shared)
     if not (
         isinstance(variants, Sequence)
         and 0 < len(variants) <= _MOST
@@ -38,10 +39,12 @@ def build_blueprint(substrate: Any, shared: Mapping[str, Any], variants: Any) ->
     built = []
     for index, variant in enumerate(variants):
         try:
-            built.append(Blueprint(substrate, **_combined(shared, variant)))
+            built.append(make_blueprint(substrate, **_combined(shared, variant)))
         except ValueError as error:
             raise ValueError(f"In variant {index}: {error}") from error
         built[-1].variant_index = index
+        if built[-1].action_set != built[0].action_set:
+            raise ValueError(f"The rules add other actions to variant {index} than to variant 0.")
     whole = copy.copy(built[0])
     whole.variants = tuple(built)
     return whole
@@ -61,28 +64,6 @@ def _merged(old: Any, new: Any, depth: int) -> Any:
     if not (depth and hasattr(old, "items") and hasattr(new, "items")):
         return new
     return {**old, **{key: _merged(old.get(key), value, depth - 1) for key, value in new.items()}}
-
-
-def check_alike(layouts: Sequence[Layout]) -> None:
-    """Refuses variants that cannot share one batch."""
-    first, *others = (
-        {key: (f.shape, f.dtype) for key, f in {**each.actions, **each.observations}.items()}
-        for each in layouts
-    )
-    for index, forms in enumerate(others, 1):
-        for key in {**first, **forms}:
-            if first.get(key) != forms.get(key):
-                shapes = [each[key][0] if key in each else "missing" for each in (first, forms)]
-                is_world = key in (("world", "RGB"), ("world", "TILES"))
-                raise ValueError(
-                    f"The variants' specs differ: {' '.join(key)} is {shapes[0]} in variant 0, "
-                    f"and {shapes[1]} in variant {index}. "
-                    + (
-                        "For maps of different sizes, pass world_rgb=False."
-                        if is_world
-                        else "All need the same players, views and observations."
-                    )
-                )
 
 
 def count_variants(blueprint: Blueprint, asked: str) -> int:

@@ -10,13 +10,14 @@ import numpy as np
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     COLLECTIVE_REWARD,
+    OBJECTS,
     PLAYERS,
     REWARD,
     VARIANT,
     WORLD,
     ObservationOptions,
 )
-from torchrl_envs_ext.meltingpot.observing import extras
+from torchrl_envs_ext.meltingpot.observing import extras, objects
 from torchrl_envs_ext.meltingpot.observing.events import declared_events
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.meltingpot.stock.settings import Settings
@@ -75,7 +76,8 @@ class Wiring:
             shape, dtype = extras.form(key[1], players)
             fields[key] = Field((len(shown), *shape), dtype)
         for key, names in offered.items():
-            if options.only is not None and (key[0] == WORLD or key[1] not in options.only):
+            only = options.only
+            if only is not None and (key[0] == WORLD or key[1] not in only):
                 continue
             shape, dtype = _common_spec(key[1], names, specs)
             if key[0] != WORLD:
@@ -95,7 +97,9 @@ class Wiring:
             raise ValueError('The players observe no "RGB", so there is nothing to downsample.')
         if blueprint.variant_index is not None:
             fields[VARIANT] = Field((), np.int64)
-        self.counted = declared_events(settings) if options.events else {}
+        for kind in options.watched:
+            fields |= {(*OBJECTS, kind.name, name): f for name, f in objects.fields(kind).items()}
+        self.counted = declared_events(settings, blueprint.added_events) if options.events else {}
         counts = sorted({*self.counted.values()})
         self.layout = Layout(
             fields | dict.fromkeys(counts, Field((players,), np.int64)),
@@ -147,3 +151,25 @@ def _common_spec(label: str, names: tuple[str, ...], specs: Specs) -> tuple[tupl
             "to all with one shape, or drop it from the config's individual_observation_names."
         )
     return first
+
+
+def check_alike(layouts: Sequence[Layout]) -> None:
+    """Refuses variants that cannot share one batch."""
+    first, *others = (
+        {key: (f.shape, f.dtype) for key, f in {**each.actions, **each.observations}.items()}
+        for each in layouts
+    )
+    for index, forms in enumerate(others, 1):
+        for key in {**first, **forms}:
+            if first.get(key) != forms.get(key):
+                shapes = [each[key][0] if key in each else "missing" for each in (first, forms)]
+                is_world = key in (("world", "RGB"), ("world", "TILES"))
+                raise ValueError(
+                    f"The variants' specs differ: {' '.join(key)} is {shapes[0]} in variant 0, "
+                    f"and {shapes[1]} in variant {index}. "
+                    + (
+                        "For maps of different sizes, pass world_rgb=False."
+                        if is_world
+                        else "All need the same players, views and observations."
+                    )
+                )

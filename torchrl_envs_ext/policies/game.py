@@ -15,6 +15,7 @@ GAME_ARGUMENTS = (
     "ascii_map",
     "component_overrides",
     "prefab_overrides",
+    "add_components",
     "variants",
     "variant_weights",
 )
@@ -29,11 +30,15 @@ class TrainedGame:
             as a config cannot.
         arguments: The roles, map, overrides and variants. The roles may be the default ones.
         action_names: What each action does; None if that was not recorded.
+        rules_digest: That of the user's rules, which must then be passed again.
+        folder: For a game of the user's own, its folder's name.
     """
 
     substrate: str | None = None
     arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     action_names: tuple[str, ...] | None = None
+    rules_digest: str | None = None
+    folder: str | None = None
 
     @classmethod
     def of(cls, env: Any) -> Self:
@@ -59,11 +64,21 @@ class TrainedGame:
     ) -> Self:
         """Picks the game out of plain values that name a "substrate", among other things."""
         actions = None if action_names is None else tuple(action_names)
-        if given["substrate"] is None:
-            return cls(action_names=actions)
+        digest, folder = given.get("rules_digest"), given.get("folder")
+        if given["substrate"] is None and folder is None:
+            return cls(action_names=actions, rules_digest=digest)
         arguments = {name: given[name] for name in GAME_ARGUMENTS if given.get(name)}
-        return cls(given["substrate"], arguments, actions)
+        return cls(given["substrate"], arguments, actions, digest, folder)
 
     def to_dict(self) -> dict[str, Any]:
         actions = None if self.action_names is None else list(self.action_names)
-        return {"substrate": self.substrate, **self.arguments, "action_names": actions}
+        own = {name: vars(self)[name] for name in ("rules_digest", "folder") if vars(self)[name]}
+        return {"substrate": self.substrate, **self.arguments, "action_names": actions, **own}
+
+    def check_rules(self, digest: str | None, whose: str) -> None:
+        """Refuses a game with other rules than the user's own that it was trained under."""
+        if self.rules_digest not in (None, digest):
+            raise ValueError(
+                f"{whose} was trained under rules of your own, and this game has "
+                f"{'other ones' if digest else 'none'}. Pass that file as it was in training."
+            )

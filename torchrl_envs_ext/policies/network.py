@@ -75,7 +75,8 @@ class PlayerNetwork(nn.Module):
             channels = [] if mode == "tiles" else [32]
         if outputs is None:
             outputs = env.full_action_spec[group, "action"].space.n
-        vectors = sorted(PERMITTED_OBSERVATIONS.intersection(shapes) - {"RGB"})
+        permitted = getattr(env, "permitted_observations", PERMITTED_OBSERVATIONS)
+        vectors = sorted(permitted.intersection(shapes) - {"RGB"})
         config = {
             "observations": mode,
             "substrate": getattr(getattr(env, "base_env", env), "substrate_name", None),
@@ -157,7 +158,8 @@ class PlayerNetwork(nn.Module):
         return torch.stack(self.lstm(features.reshape(len(state[0]), -1), state), 1).view_as(memory)
 
     def _check_picture(self, shape: Sequence[int]) -> None:
-        if list(shape) != self.config["picture"]:
+        compared = 3 if self.tile_renderer is None else 2  # Tiles may have any depth.
+        if len(shape) != 3 or list(shape)[:compared] != self.config["picture"][:compared]:
             raise ValueError(
                 f"This network takes pictures of shape {tuple(self.config['picture'])}, got "
                 f"{tuple(shape)}. Use it on the substrate that it was made for."

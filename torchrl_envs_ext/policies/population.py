@@ -59,7 +59,9 @@ class PlayerPopulation(Mapping[str, PlayerPolicy]):
         first, *others = games = [member.game for member in self.values()]
         if all(game == first for game in others):
             return first
-        return TrainedGame(action_names=max(game.action_names or () for game in games) or None)
+        actions = max(game.action_names or () for game in games) or None
+        digest = max(game.rules_digest or "" for game in games) or None
+        return TrainedGame(action_names=actions, rules_digest=digest)
 
     def __getitem__(self, name: str) -> PlayerPolicy:
         return self._members[name]

@@ -16,6 +16,7 @@ from torchrl_envs_ext.protocol import (
     BatchSimulator,
     Episodes,
     Failures,
+    Outs,
     RowConfig,
     Simulator,
     StepArrays,
@@ -71,7 +72,9 @@ class Shard:
         self._arrays.frames[started] = self._arrays.endings[started] = 0
         return self._observed(rows, failures)
 
-    def step(self, rows: np.ndarray) -> Outcome:
+    def step(self, rows: np.ndarray, outs: Outs = ()) -> Outcome:
+        if outs:
+            return Outcome(self.simulator.step_and_draw(rows, self._arrays, outs))
         return self._observed(rows, self.simulator.step(rows, self._arrays))
 
     def replay(self, rows: np.ndarray, episodes: Episodes, histories: Sequence[History]) -> Outcome:
@@ -110,6 +113,12 @@ class Shard:
         np.copyto(self._arrays.frames, frames, where=rows)
         np.copyto(self._arrays.endings, endings, where=rows)
         return self._observed(rows, self.simulator.copy_in(rows, episodes, options, copies, frames))
+
+    def change(self, rows: np.ndarray, values: np.ndarray, name: str) -> Outcome:
+        """Calls a method that changes what a row shows, with that row's value."""
+        return self._observed(
+            rows, each_row(rows, lambda row: self.simulator.call(row, name, values[row]))
+        )
 
     def call(self, rows: np.ndarray, name: str, args: Sequence[Any]) -> Outcome:
         results: dict[int, Any] = {}

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+_LINE = 64
 _KEPT_BYTES = 512 * 1024**2
 _KEPT_BLOCKS = 3
 """Whatever their size: one that is written, one that the caller holds, and a spare."""
@@ -29,11 +30,16 @@ class ArrayPool:
         self._free: collections.deque[memoryview] = collections.deque(maxlen=most)
 
     def take(self) -> np.ndarray:
-        block = self._free.pop() if self._free else np.empty(self._bytes, np.uint8).data
+        block = self._free.pop() if self._free else self._new_block()
         # Its base is no array, so NumPy makes it the base of every view, which keeps it alive.
         owner = np.frombuffer(block, self._dtype)
         weakref.finalize(owner, _give_back, weakref.ref(self), block).atexit = False
         return owner.reshape(self._shape)
+
+    def _new_block(self) -> memoryview:
+        """It starts a line of the cache, so that a simulator can write whole ones."""
+        room = np.empty(self._bytes + _LINE, np.uint8)
+        return room[-room.ctypes.data % _LINE :][: self._bytes].data
 
 
 def _give_back(pool: weakref.ref[ArrayPool], block: memoryview) -> None:

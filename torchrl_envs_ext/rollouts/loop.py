@@ -10,10 +10,10 @@ import torch
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModuleBase
 from torchrl import envs
-from torchrl.data import Composite
+from torchrl.data import Categorical, Composite
 from torchrl.envs import EnvBase, ObservationTransform, Transform, TransformedEnv
 
-from torchrl_envs_ext._compat import RandomPolicy
+from torchrl_envs_ext._compat import RandomPolicy, entry, plain_entries
 from torchrl_envs_ext.protocol import Key
 from torchrl_envs_ext.rollouts.recording import Recording
 
@@ -44,9 +44,26 @@ def _random_spec(policy: Any) -> Composite | None:
     return None
 
 
-def _draw_actions(specs: list[tuple[Any, Any]], data: TensorDictBase) -> TensorDictBase:
-    for key, spec in specs:
-        data.set(key, spec.rand())
+def _sampler(spec: Any) -> Callable[[], torch.Tensor]:
+    """Returns `spec.rand`, or for plain choices the same draw without the spec's checks."""
+    if (
+        type(spec) is not Categorical
+        or spec.mask is not None
+        or min(spec.space.n, *spec.shape, 0) < 0
+    ):
+        return spec.rand
+    return functools.partial(
+        torch.randint, spec.space.n, spec.shape, dtype=spec.dtype, device=spec.device
+    )
+
+
+def _draw_actions(samplers: list[tuple[Key, Any]], data: TensorDictBase) -> TensorDictBase:
+    for path, sample in samplers:
+        action, entries = sample(), plain_entries(entry(data, path[:-1]))
+        if entries is None or data.device not in (None, action.device):
+            data.set(path, action)
+        else:
+            entries[path[-1]] = action
     return data
 
 
@@ -79,6 +96,8 @@ class RolloutLoop:
 
     Attributes:
         policy: Does what the given one does.
+        is_random: Whether it draws actions from a spec, and does nothing else.
+        unread: Those of `stacked` that it does not read.
     """
 
     def __init__(
@@ -92,7 +111,7 @@ class RolloutLoop:
         self._base, transforms = unwrap(env)
         # A transform may show an observation's memory under another key.
         blind = not transforms or _random_spec(policy) is not None
-        unread = [path for path in stacked if blind and not _reads(policy, path)]
+        self.unread = unread = [path for path in stacked if blind and not _reads(policy, path)]
         self.recording = Recording(length, len(env.batch_size), stacked, unread, not transforms)
         # Other transforms might edit an observation through NumPy, which leaves no trace.
         self._mirrors = self._base._has_shortcuts() and all(
@@ -106,12 +125,20 @@ class RolloutLoop:
                 env
             )
             self._knows_endings &= plain and all(map(_ends_no_episode, transforms))
-        self.policy = policy
+        self.policy, self.is_random = policy, _random_spec(policy) is not None
         if (spec := _random_spec(policy)) is not None:
             leaves = list(spec.items(True, True))
             if all(key in first.keys(True) for key in {*spec.keys(True)} - {*dict(leaves)}):
                 # The same draws, without a TensorDict to carry them.
-                self.policy = functools.partial(_draw_actions, leaves)
+                # A transform may give a spec a mask at any step.
+                samplers = [
+                    (
+                        (key,) if isinstance(key, str) else key,
+                        own.rand if transforms else _sampler(own),
+                    )
+                    for key, own in leaves
+                ]
+                self.policy = functools.partial(_draw_actions, samplers)
 
     def advance(self, data: TensorDictBase) -> tuple[TensorDictBase, TensorDictBase, bool]:
         """As `step_and_maybe_reset`, but a device is not asked what the host knows.

@@ -13,7 +13,7 @@ from tensordict import LazyStackedTensorDict, TensorDictBase
 from torchrl_envs_ext._compat import plain_entries, trusted_tensordict, was_written_to
 from torchrl_envs_ext.protocol import Key
 
-_LARGE_BYTES = 512
+_LARGE_BYTES = 256
 _IN_COLUMN = object()
 
 Flat = dict[Key, Any]

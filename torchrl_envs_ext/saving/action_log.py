@@ -24,22 +24,40 @@ class ActionLog:
     def __init__(self, fields: Mapping[Key, Field], size: int) -> None:
         self._fields, self._size = fields, size
         self.options = np.full(size, {}, object)
-        self._ends = np.arange(size)
-        """Where each row's next action goes: its steps times `size`, plus its number."""
+        self._own_ends = np.arange(size)
+        self._level: int | None = 0
+        """Each row's steps, while all have equally many. `_own_ends` may then be out of date."""
         self._tracks = {k: np.empty((0, *f.shape), _smallest_dtype(f)) for k, f in fields.items()}
         self._capacity = self._spare_steps = 0
+
+    @property
+    def _ends(self) -> np.ndarray:
+        """Where each row's next action goes: its steps times `size`, plus its number."""
+        if self._level is not None:
+            self._own_ends, self._level = self._level * self._size + np.arange(self._size), None
+        return self._own_ends
 
     def restart(self, rows: np.ndarray, options: Mapping[str, Any]) -> None:
         self.options[rows] = options
         self._ends[rows] %= self._size
+        if rows.all():
+            self._level = 0
 
-    def append(self, rows: np.ndarray, actions: Arrays) -> None:
-        """Adds one step. The other rows' actions land beyond their ends, and do not count."""
+    def append(self, rows: np.ndarray | None, actions: Arrays) -> None:
+        """Adds a step to some rows, or all. The others' actions land beyond their ends."""
+        if rows is None and (steps := self._level) is not None:
+            if steps >= self._capacity:
+                self._make_room(steps + 1)
+            for key, track in self._tracks.items():
+                track[steps * self._size : (steps + 1) * self._size] = actions[key]
+            self._level, self._spare_steps = steps + 1, 0
+            return
+        ends = self._ends
         if not self._spare_steps:
-            self._make_room(int(self._ends.max()) // self._size + 1)
+            self._make_room(int(ends.max()) // self._size + 1)
         for key, track in self._tracks.items():
-            track[self._ends] = actions[key]
-        np.add(self._ends, self._size, out=self._ends, where=rows)
+            track[ends] = actions[key]
+        ends += self._size if rows is None else self._size * rows
         self._spare_steps -= 1
 
     def _make_room(self, steps: int) -> None:

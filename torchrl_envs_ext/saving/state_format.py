@@ -16,7 +16,7 @@ import torch
 from torchrl_envs_ext.protocol import Episode, Field, Key
 from torchrl_envs_ext.saving.versions import check_version
 
-VERSION = 2
+VERSION = 3
 _PLAIN = ("version", "identity", "recipe", "seeded", "rows")
 
 
@@ -141,9 +141,11 @@ def check_identity(saved: Mapping[str, Any], own: Mapping[str, Any], what: str =
         )
 
 
-def unseal(state: Any, block_name: str, identity: Mapping[str, Any]) -> tuple[Any, bytes]:
+def unseal(
+    state: Any, block_name: str, identity: Mapping[str, Any], newest: int = VERSION
+) -> tuple[Any, bytes]:
     """Returns a state's rows and block, if it is whole and comes from an env like this one."""
-    check_versioned(state, "the state_dict() of an env")
+    check_versioned(state, "the state_dict() of an env", newest)
     if isinstance(state.get("identity"), Mapping):  # Another kind of env has another block.
         check_identity(plain(state["identity"]), plain(identity))
     kinds = {"identity": Mapping, "rows": str, block_name: torch.Tensor, "checksum": torch.Tensor}

@@ -35,11 +35,11 @@ def check_origin(tiles: torch.Tensor, sprites: torch.Tensor) -> None:
         )
 
 
-def check_layout(shape: Sequence[int], dtype: torch.dtype, depth: int, own: torch.dtype) -> None:
-    """Checks what is known without reading any id."""
-    if len(shape) < 3 or shape[-1] != depth:
+def check_layout(shape: Sequence[int], dtype: torch.dtype, own: torch.dtype) -> None:
+    """Checks what is known without reading any id. Any depth will do, since zeros only pad."""
+    if len(shape) < 3 or not shape[-1]:
         raise ValueError(
-            f"Expected tiles of shape (..., rows, columns, {depth}), got {tuple(shape)}. {_FIX}"
+            f"Expected tiles of shape (..., rows, columns, depth), got {tuple(shape)}. {_FIX}"
         )
     if dtype != own:
         raise ValueError(
@@ -47,10 +47,10 @@ def check_layout(shape: Sequence[int], dtype: torch.dtype, depth: int, own: torc
         )
 
 
-def check_tensor(tiles: object, depth: int, own: torch.dtype) -> None:
+def check_tensor(tiles: object, own: torch.dtype) -> None:
     if not isinstance(tiles, torch.Tensor):
         raise TypeError(f'Expected a tensor, such as td["TILES"], got {type(tiles).__name__}.')
-    check_layout(tiles.shape, tiles.dtype, depth, own)
+    check_layout(tiles.shape, tiles.dtype, own)
 
 
 def assert_ids(stacks: torch.Tensor, count: int) -> None:

@@ -66,7 +66,7 @@ class TileEncoder(nn.Module):
 
     def cells(self, tiles: torch.Tensor) -> torch.Tensor:
         """Returns the linear layer's input: for each view, the features of all its cells."""
-        check_tensor(tiles, self.depth, self.tile_dtype)
+        check_tensor(tiles, self.tile_dtype)
         check_origin(tiles, self._sprites)
         rows, columns = tiles.shape[-3:-1]
         cells = self.linear.in_features // self._width
@@ -76,5 +76,7 @@ class TileEncoder(nn.Module):
                 "Player views and the world view each need their own TileEncoder."
             )
         ids = ops.checked_ids(tiles, self.embedding.num_embeddings)
-        embedded = self.embedding(ids.reshape(-1, rows, columns, self.depth)).sum(-2)
+        embedded = self.embedding(ids.reshape(-1, rows, columns, tiles.shape[-1])).sum(-2)
+        if missing := self.depth - tiles.shape[-1]:  # The padding counts, if it was given weights.
+            embedded = embedded + missing * self.embedding.weight[0].detach()
         return self.convolutions(embedded.movedim(-1, 1)).movedim(1, -1).flatten(1)

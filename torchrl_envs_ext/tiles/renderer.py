@@ -25,7 +25,7 @@ class TileRenderer(torch.nn.Module):
 
     Attributes:
         names: What each id is.
-        depth: The last dimension of its tiles.
+        depth: The last dimension of its env's tiles. It draws those of any depth.
         tile_dtype: The dtype of its tiles.
         sprites: uint8 RGBA, `(ids, height, width, 4)`.
     """
@@ -51,7 +51,7 @@ class TileRenderer(torch.nn.Module):
 
         On a GPU, a wrong id fails an assertion on the device, as it does in an `nn.Embedding`.
         """
-        check_tensor(tiles, self.depth, self.tile_dtype)
+        check_tensor(tiles, self.tile_dtype)
         check_origin(tiles, self._host_sprites)
         sprites = device_drawing.resident(self.sprites, tiles.device)
         if tiles.is_cpu:

@@ -244,7 +244,7 @@ class RenderTiles(_PictureTransform):
 
     def _picture_shape(self, key: Key, value: Any) -> tuple[int, ...]:
         renderer = self.renderer
-        check_layout(value.shape, value.dtype, renderer.depth, renderer.tile_dtype)
+        check_layout(value.shape, value.dtype, renderer.tile_dtype)
         return picture_shape(value.shape, renderer.sprites.shape)
 
     def _draw(self, value: torch.Tensor) -> torch.Tensor:

@@ -12,6 +12,7 @@ import torch
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
+from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.meltingpot.rewards import shaping
 from torchrl_envs_ext.policies.game import GAME_ARGUMENTS
 from torchrl_envs_ext.saving.state_format import plain
@@ -26,7 +27,7 @@ class RunArguments:
     """Takes `train`'s arguments, and for a resumed run what its `stored` was.
 
     Attributes:
-        stored: Plain values. A config cannot be stored, so its "substrate" is None.
+        stored: Plain values. A config or a folder is not stored, so its "substrate" is None.
     """
 
     def __init__(
@@ -37,19 +38,21 @@ class RunArguments:
         stored: Mapping[str, Any] | None,
     ) -> None:
         for name in options:
-            _checks.one_of("argument of train", name, [*NAMES, *_GAME, *MACHINE])
+            _checks.one_of("argument of train", name, [*NAMES, *_GAME, *MACHINE, "rules"])
         self._machine = {name: options[name] for name in MACHINE if name in options}
+        self._rules = options.get("rules")  # A checkpoint names no file to compile.
         given = plain(
             {
                 name: value
                 for name, value in options.items()
-                if name not in MACHINE and value is not None
+                if name not in (*MACHINE, "rules") and value is not None
             }
         )
         if reshaping is not None:
             given["shaping"] = _plain_shaping(reshaping)
         if substrate is not None:
-            given["substrate"] = str(substrate) if isinstance(substrate, str) else None
+            is_name = isinstance(substrate, str) and not is_path(substrate)
+            given["substrate"] = str(substrate) if is_name else None
         for name, value in given.items() if stored else ():
             if value != (kept := (stored or {}).get(name)):
                 raise ValueError(
@@ -60,11 +63,11 @@ class RunArguments:
         self._substrate = self.stored.get("substrate") if substrate is None else substrate
         if self._substrate is None:
             raise ValueError(
-                "This run was started from a config. Pass that config again."
+                "This run was started from a config or a folder. Pass that again."
                 if stored
                 else "Name the substrate to train on; `torchrl-envs list meltingpot` has them."
             )
-        if isinstance(self._substrate, str):
+        if substrate is None:  # Only the user may name a folder, whose rules are compiled.
             _checks.one_of("substrate", self._substrate, catalogue.substrates())
         self.settings = TrainingSettings(**{n: self.stored[n] for n in NAMES if n in self.stored})
         self.stored |= dataclasses.asdict(self.settings)
@@ -95,6 +98,7 @@ class RunArguments:
         return MeltingpotEnv(
             self._substrate,
             seed=self.settings.seed,
+            rules=self._rules,
             observations=self.settings.observations,
             permitted_only=True,  # Train on what evaluation will show.
             truncate=True,  # So that values look past a time limit.

@@ -22,6 +22,9 @@ def check_actions(traits: PolicyTraits, blueprint: Blueprint) -> None:
     """Refuses a `PlayerPolicy` whose action indices mean other things in this game."""
     if traits.game is None or traits.outputs is None:
         return
+    traits.game.check_rules(
+        blueprint.rules.digest if blueprint.rules else None, f"The policy {traits.name!r}"
+    )
     trained, here = traits.game.action_names, blueprint.action_names
     if trained is None and (stock := _stock_game(traits)):
         trained = tuple(catalogue.action_names(catalogue.get_config(stock)))
@@ -66,7 +69,9 @@ def _stock_game(traits: PolicyTraits) -> str | None:
 
 
 def _trained_on(traits: PolicyTraits) -> str:
-    return (traits.game and traits.game.substrate) or "a game that it does not name"
+    return (
+        traits.game and (traits.game.substrate or traits.game.folder)
+    ) or "a game that it does not name"
 
 
 @functools.cache
@@ -76,9 +81,10 @@ def _stock_atlas(substrate: str, engine: str) -> Atlas:
 
 def _same_actions(trained: Sequence[str], blueprint: Blueprint) -> bool:
     """An action is named by its config's constant or, in a copy of that, by what it presses."""
-    if len(trained) != len(blueprint.action_names):
+    # A policy from the game without the user's rules leaves their actions alone.
+    if len(blueprint.action_names) - len(trained) not in (0, len(blueprint.added_actions)):
         return False
-    actions = zip(trained, blueprint.action_names, _presses(blueprint.action_set), strict=True)
+    actions = zip(trained, blueprint.action_names, _presses(blueprint.action_set), strict=False)
     return all(
         old in (name, presses) or presses in _stock_presses().get(old, ())
         for old, name, presses in actions

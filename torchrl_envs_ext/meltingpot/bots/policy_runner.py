@@ -29,6 +29,7 @@ class PolicyRunner(BotRunner):
     def names(self) -> list[str]:
         """The observations that the policy is given."""
         traits, only = self.traits, self.traits.options.only
+        only = only and {*only, *self.observations.blueprint.added_observations}
         shown = [name for name in self.observations.names if only is None or name in only]
         for name in traits.wanted:
             if ("RGB" if name == "TILES" else name) not in shown:

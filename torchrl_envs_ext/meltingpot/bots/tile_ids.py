@@ -12,7 +12,7 @@ from torchrl_envs_ext.tiles.atlas import Atlas
 def scenario_atlas(blueprint: Blueprint, engine: str) -> Atlas:
     """Returns the atlas of the substrate's default roles, then the sprites that it lacks."""
     own = take_census(blueprint, engine)
-    if blueprint.name is None or blueprint.typed_map or blueprint.variants:
+    if blueprint.name is None or blueprint.typed_map or blueprint.variants or blueprint.rules:
         return own  # The default roles may not fit such a game.
     arguments = blueprint.arguments() | {"roles": None}
     usual = take_census(Blueprint(blueprint.name, **arguments), engine)

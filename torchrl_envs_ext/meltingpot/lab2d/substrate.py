@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import edits
 from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
-from torchrl_envs_ext.meltingpot.keys import COLLECTIVE_REWARD, WORLD, ObservationOptions
+from torchrl_envs_ext.meltingpot.keys import COLLECTIVE_REWARD, OBJECTS, WORLD, ObservationOptions
 from torchrl_envs_ext.meltingpot.lab2d.stacks import StackCanonicalizer, StackTranslator
 from torchrl_envs_ext.meltingpot.lab2d.tiler import Tiler
 from torchrl_envs_ext.meltingpot.lab2d.world import Prefetch, World
-from torchrl_envs_ext.meltingpot.observing import extras
+from torchrl_envs_ext.meltingpot.observing import extras, objects
 from torchrl_envs_ext.meltingpot.observing.events import Counted, Event
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.stock.kinds import ObjectKind
 from torchrl_envs_ext.meltingpot.substrate import Substrate
-from torchrl_envs_ext.meltingpot.variants import check_alike
-from torchrl_envs_ext.meltingpot.wiring import Wiring
+from torchrl_envs_ext.meltingpot.wiring import Wiring, check_alike
 from torchrl_envs_ext.protocol import Arrays, Ending, Episode, Key, Layout
 from torchrl_envs_ext.tiles.atlas import Atlas
 
@@ -69,6 +70,11 @@ class LuaSubstrate(Substrate):
         world: The current episode's world.
     """
 
+    # The events of an edit count for the next frame, and come before its own.
+    _edits_events: list[Event]
+    _early_events: list[Event]
+    _kept_events: list[Event] | None
+
     def __init__(
         self, blueprint: Blueprint, options: ObservationOptions, prefetch: bool = False
     ) -> None:
@@ -115,9 +121,11 @@ class LuaSubstrate(Substrate):
 
     def _start(self, episode: Episode) -> np.ndarray:
         self.world, self._tilers = self._build(episode), {}
+        self._kept_events, self._early_events, self._edits_events = None, [], []
         return self.world.read("EXT.ALL.REWARD")
 
     def _advance(self, actions: np.ndarray) -> tuple[np.ndarray, Ending]:
+        self._kept_events, self._early_events, self._edits_events = None, self._edits_events, []
         try:
             running = self.world.advance(self._wiring.controls(actions))
         except LuaError as error:
@@ -146,6 +154,9 @@ class LuaSubstrate(Substrate):
                 values = self.world.extra_observations(self.players)
                 for key, shown in wiring.extras.items():
                     out[key][...] = values[key[1]][shown]
+            for kind in self._options.watched:
+                for name, array in zip(objects.FIELDS, self.objects(kind), strict=True):
+                    out[*OBJECTS, kind.name, name][...] = array
             if self._options.atlas:
                 tiler = self._fresh_tiler(_canonicalizer(self._options.atlas))
                 for key, names in wiring.tiled.items():
@@ -160,8 +171,29 @@ class LuaSubstrate(Substrate):
         self._tilers[canonicalizer].refresh()
         return self._tilers[canonicalizer]
 
-    def _reseed(self, seed: int) -> None:
-        self.world.lab.write_property("seed", str(seed))
+    def edit(self, edit: edits.Edit) -> None:
+        lab = self.world.lab
+        if "seed" in edit:
+            lab.write_property("seed", str(edit["seed"]))
+        if "kind" not in edit:
+            return
+        self._kept_events = self._frame_events()
+        earlier = len(lab.events())
+        verb, values = (
+            ("state", edit["states"])
+            if "states" in edit
+            else ("move", [f"{x} {y}" for x, y in edit["positions"]])
+        )
+        lines = (
+            f"{index + 1} {value}\n" for index, value in zip(edit["objects"], values, strict=True)
+        )
+        place = self.world.ask(f"edit {verb} {edit['kind']}\n{''.join(lines)}")
+        if place:
+            raise edits.blocked(edit, int(place) - 1)
+        self._edits_events += lab.events()[earlier:]
+
+    def objects(self, kind: ObjectKind) -> list[np.ndarray]:
+        return objects.from_lines(self.world.ask(f"objects {kind.name}"), kind)
 
     def view_tiles(self, player: int, atlas: Atlas) -> tuple[np.ndarray, tuple[int, int]]:
         """Returns a player's view in the atlas's ids, and the player's own row and column."""
@@ -172,7 +204,9 @@ class LuaSubstrate(Substrate):
         return self.tiles((f"{player + 1}.RGB",), self._named)[0], eye
 
     def _frame_events(self) -> list[Event]:
-        return self.world.lab.events()
+        if self._kept_events is not None:
+            return list(self._kept_events)
+        return self._early_events + self.world.lab.events()
 
     def read(self, names: Sequence[str]) -> np.ndarray:
         values = np.array([self.world.read(name) for name in names])

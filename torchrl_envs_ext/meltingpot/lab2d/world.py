@@ -135,6 +135,13 @@ class World:
     def sprite_size(self) -> int:
         return Sprites(self.read("EXT.SPRITES"), self.read("EXT.PIXELS").tobytes()).size[0]
 
+    def ask(self, request: str) -> str:
+        """Returns the answer of lua/ext/objects.lua."""
+        answer = self.lab.read_property(request)
+        self._log()
+        self.check()
+        return answer
+
     def check(self) -> None:
         """Raises if an observation failed since the world was built."""
         if fault := self.read("EXT.FAULT"):

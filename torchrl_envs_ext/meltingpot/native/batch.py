@@ -10,20 +10,24 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext.meltingpot import edits
 from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
 from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     COLLECTIVE_REWARD,
+    OBJECTS,
     REWARD,
     VARIANT,
     ObservationOptions,
 )
 from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.games import compile_game
+from torchrl_envs_ext.meltingpot.observing import objects
 from torchrl_envs_ext.meltingpot.observing.events import Event
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
-from torchrl_envs_ext.meltingpot.variants import check_alike
-from torchrl_envs_ext.meltingpot.wiring import Control, Wiring
+from torchrl_envs_ext.meltingpot.stock.kinds import ObjectKind
+from torchrl_envs_ext.meltingpot.wiring import Control, Wiring, check_alike
+from torchrl_envs_ext.pool.loop import each_row
 from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import (
     RESEEDS,
@@ -32,6 +36,7 @@ from torchrl_envs_ext.protocol import (
     Failures,
     Key,
     Layout,
+    Outs,
     RowConfig,
     StepArrays,
 )
@@ -53,8 +58,8 @@ class NativeBatch(BatchSimulator):
 
     def __init__(self, blueprint: Blueprint, options: ObservationOptions, threads: int = 1) -> None:
         self._blueprint, self._options, self._threads = blueprint, options, threads
-        self._reseeds: dict[int, dict[int, int]] = {}
-        """The seeds that a replayed row has yet to take, by frame."""
+        self._due: dict[int, dict[int, list[edits.Edit]]] = {}
+        """The edits that a replayed row has yet to make, by frame."""
         self._named: _engine.Atlas | None = None
 
     def start(self, first: Episodes, config: RowConfig) -> None:
@@ -78,7 +83,9 @@ class NativeBatch(BatchSimulator):
         ids = _engine.Atlas(atlas.sprites, atlas.depth, False) if atlas else None
         self._codebook = _engine.Codebook(self.cell_size)
         self.celled = [key for key in wiring.sources if key[1] == "RGB"]
-        outputs = {key: self._output(key, names, None) for key, names in wiring.sources.items()}
+        outputs: dict[Key, Any] = {
+            key: self._output(key, names, None) for key, names in wiring.sources.items()
+        }
         outputs |= {key: self._output(key, names, ids) for key, names in wiring.tiled.items()}
         for key, names in wiring.shrunk.items():
             smaller = _engine.Thumbnail(self.cell_size, self._options.downsample)
@@ -90,8 +97,11 @@ class NativeBatch(BatchSimulator):
             names, _, _, pixel_bytes = outputs[key]
             cells = pixel_bytes // (3 * self.cell_size**2)
             outputs[*key, "codes"] = names, self._codebook, _NO_COUNTER, 4 * cells
-        outputs[COLLECTIVE_REWARD] = wiring.names("REWARD"), None, _NO_COUNTER, 8
-        self._places = {key: place for place, key in enumerate(outputs)}
+        (rewarded,) = wiring.layout.observations[COLLECTIVE_REWARD].shape
+        outputs[COLLECTIVE_REWARD] = ["EXT.COLLECTIVE_REWARD"] * rewarded, None, _NO_COUNTER, 8
+        for kind in self._options.watched:
+            for number, name in enumerate(objects.FIELDS):
+                outputs[*OBJECTS, kind.name, name] = kind, number
         self.worlds = _engine.Batch(
             rows=size,
             players=wiring.players,
@@ -99,11 +109,10 @@ class NativeBatch(BatchSimulator):
             frame_skip=min(config.frame_skip, _MOST_FRAMES),
             max_frames=min(config.max_frames or 0, _MOST_FRAMES),
             actions=[{k: int(v) for k, v in action.items()} for action in blueprint.action_set],
-            outputs=list(outputs.values()),
+            outputs=outputs,
             gathers_events=self._options.events,
             counted=[(*pair, counters.index(key)) for pair, key in wiring.counted.items()],
         )
-        self._frame_rewards = np.zeros((size, wiring.players))
         self._frames = np.zeros(size, np.int64)
         self._assigned, self._variants = np.full(size, None), np.zeros(size, np.int64)
         self._playing = Episodes.of([None] * size)
@@ -126,8 +135,8 @@ class NativeBatch(BatchSimulator):
         failures: Failures = {}
         streams, variants = episodes.streams, np.broadcast_to(variants, rows.shape)
         self._playing.copy_from(episodes, rows)
-        if self._reseeds:
-            self._reseeds = {row: seeds for row, seeds in self._reseeds.items() if not rows[row]}
+        if self._due:
+            self._due = {row: due for row, due in self._due.items() if not rows[row]}
         changed = rows & ((streams != self._assigned) | (self._variants != variants))
         for variant in set(variants[changed].tolist()):
             blueprint, game = self._blueprint.games[variant], self._games[variant]
@@ -146,31 +155,57 @@ class NativeBatch(BatchSimulator):
         variant = options.get("variant", 0)
         failures = self._assign(rows, episodes, variant)
         rows = without(rows, failures)
-        for row, by_rules, message in self.worlds.reset(rows, episodes.indices, ()):
+        for row, by_rules, message in self.worlds.reset(rows, episodes.indices):
             explain = self._blueprint.games[variant].explain
             failures[row] = explain(LuaError(message)) if by_rules else RuntimeError(message)
-        for row in np.flatnonzero(without(rows, failures)).tolist() if RESEEDS in options else ():
-            self._reseeds[row] = dict(options[RESEEDS])
-            self._reseed(row, 0)
+        if due := edits.by_frame(options):
+            rows = without(rows, failures)
+            self._due |= {row: dict(due) for row in np.flatnonzero(rows).tolist()}
+            failures |= self._make_due_edits(rows, np.zeros(len(rows), np.int64))
         return failures
 
-    def _reseed(self, row: int, frame: int) -> None:
-        if (seed := self._reseeds[row].pop(frame, None)) is not None:
-            self.worlds.reseed(row, seed)
-        if not self._reseeds[row]:
-            del self._reseeds[row]
+    def _make_due_edits(self, rows: np.ndarray, frames: np.ndarray) -> Failures:
+        def make(row: int) -> None:
+            for edit in self._due.get(row, {}).pop(int(frames[row]), ()):
+                self.edit(row, edit)
+
+        failures = each_row(rows, make)
+        self._due = {row: due for row, due in self._due.items() if due}
+        return failures
+
+    def edit(self, row: int, edit: edits.Edit) -> None:
+        if "seed" in edit:
+            self.worlds.reseed(row, edit["seed"])
+        if "kind" in edit:
+            values = edit.get("states", ()), edit.get("positions", ())
+            try:
+                place = self.worlds.edit(row, edit["kind"], edit["objects"], *values)
+            except IndexError:
+                raise ValueError(f"An edit names a {edit['kind']} that the game lacks.") from None
+            if place >= 0:
+                raise edits.blocked(edit, place)
+
+    def objects(self, row: int, kind: ObjectKind) -> list[np.ndarray]:
+        return [array[0] for array in self.worlds.objects([row], kind)]
 
     def step(self, rows: np.ndarray, arrays: StepArrays, continues: bool = False) -> Failures:
         """If it `continues` the last step, its events are added to that one's."""
+        return self.step_and_draw(rows, arrays, (), continues)
+
+    def step_and_draw(
+        self, rows: np.ndarray, arrays: StepArrays, outs: Outs, continues: bool = False
+    ) -> Failures:
         actions, rewards = arrays.actions[ACTION], arrays.rewards[REWARD]
         self._frames = frames = arrays.frames
-        failures = self._errors(
-            self.worlds.step(rows, actions, rewards, frames, arrays.endings, (), continues)
-        )
-        for row in [*self._reseeds]:
-            if rows[row] and row not in failures:
-                self._reseed(row, int(frames[row]))
-        return failures
+        if self._due:  # They show in the observations.
+            failed = self.worlds.step(rows, actions, rewards, frames, arrays.endings, (), continues)
+            failures = self._errors(failed)
+            failures |= self._make_due_edits(without(rows, failures), frames)
+            return failures or self.draw(rows, outs)
+        if self._blueprint.variants:
+            outs = self._write_variants(rows, outs)
+        failed = self.worlds.step(rows, actions, rewards, frames, arrays.endings, outs, continues)
+        return self._errors(failed) if failed else {}
 
     def copy_out(self, rows: np.ndarray) -> list[bytes]:
         return self.worlds.copy_out(np.flatnonzero(rows).tolist())
@@ -203,27 +238,15 @@ class NativeBatch(BatchSimulator):
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
         return self.draw(rows, [out])
 
-    def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
-        sets = []
-        collective: list[np.ndarray] = []
+    def draw(self, rows: np.ndarray, outs: Outs) -> Failures:
+        return self._errors(self.worlds.observe(rows, self._write_variants(rows, outs)))
+
+    def _write_variants(self, rows: np.ndarray, outs: Outs) -> Outs:
+        """Returns the rest of `outs`, which is the engine's to fill."""
         for out in outs:
-            wanted: list[Sequence[np.ndarray]] = [()] * len(self._places)
-            for key, arrays in out.items():
-                if key == VARIANT:
-                    np.copyto(arrays, self._variants, where=rows)
-                else:
-                    wanted[self._places[key]] = arrays if type(arrays) is list else (arrays,)
-            collective += wanted[-1]
-            wanted[-1] = ()
-            sets.append(wanted)
-        if collective:
-            sets[0][-1] = (self._frame_rewards,)
-        failed = self.worlds.observe(rows, sets)
-        # NumPy adds them up in stock too, and the order of a sum shows in its last bits.
-        totals = np.add.reduce(self._frame_rewards, axis=1)
-        for array in collective:
-            np.copyto(array.T, totals, where=rows)
-        return self._errors(failed)
+            if VARIANT in out:
+                np.copyto(out[VARIANT], self._variants, where=rows)
+        return [{key: arrays for key, arrays in out.items() if key != VARIANT} for out in outs]
 
     def cell_pictures(self, first: int) -> np.ndarray:
         pixels = np.frombuffer(self._codebook.pictures(first), np.uint8)

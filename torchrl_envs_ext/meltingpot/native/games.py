@@ -16,8 +16,8 @@ from torchrl_envs_ext.meltingpot.stock.settings import Settings
 
 
 @functools.lru_cache(maxsize=32)
-def _compile(level: str, text: str) -> _engine.Game:
-    return _engine.compile(level, text)
+def _compile(level: str, text: str, rules: int) -> _engine.Game:
+    return _engine.compile(level, text, rules)
 
 
 @functools.cache
@@ -32,7 +32,9 @@ def _checked_game(settings: Settings) -> _engine.Game:
         raise _engine.Refusal(difference)
     if settings.mixer_seed is not None or settings.level.partition(":")[2]:
         raise _engine.Refusal("the settings have a mixerSeed, or an argument in their levelName")
-    return _compile(script.parent.name, settings.text)
+    return _compile(
+        script.parent.name, settings.text, settings.rules.address if settings.rules else 0
+    )
 
 
 def compile_game(settings: Settings) -> _engine.Game:
@@ -42,7 +44,7 @@ def compile_game(settings: Settings) -> _engine.Game:
     except _engine.Refusal as refusal:
         raise ValueError(
             f"The native engine cannot play the game that the config builds for one of the "
-            f'seeds: {refusal}. Pass engine="lua".'
+            f"seeds: {refusal}." + ("" if settings.rules else ' Pass engine="lua".')
         ) from None
 
 

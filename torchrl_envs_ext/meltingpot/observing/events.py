@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -88,12 +88,16 @@ def _components(root: Path, level: Path) -> dict[str, _Declared]:
     return {**components, _NO_COMPONENT: loose}
 
 
-def declared_events(settings: Settings) -> Counted:
-    """Returns the events that name a player, of the components that the settings use."""
+def declared_events(settings: Settings, added: Iterable[tuple[str, str]] = ()) -> Counted:
+    """Returns the events that name a player, of the components that the settings use.
+
+    `added` has the events and fields of a user's rules.
+    """
     components = _components(source.root(), settings.script().parent)
     used = {_NO_COMPONENT, *_COMPONENT_SETTING.findall(settings.text)}
-    pairs = sorted({pair for name in used for pair in components.get(name, ())})
-    return {(event, field): (EVENTS, event + _SUFFIXES[field]) for event, field in pairs}
+    pairs = {pair for name in used for pair in components.get(name, ())}
+    pairs |= {(event, field) for event, field in added if field in _SUFFIXES}
+    return {(event, field): (EVENTS, event + _SUFFIXES[field]) for event, field in sorted(pairs)}
 
 
 class EventCounter:
@@ -113,25 +117,27 @@ class EventCounter:
     def restart(self, first: list[Event]) -> None:
         """Starts an episode. What happened while its world was built is shown, not counted."""
         self.latest = first
-        self._gathered: list[Event] | None = None
+        self._gathered: list[Event] = []
+        self._finished = True
 
     def add(self, events: list[Event]) -> None:
         """Takes one frame's events."""
-        if self._gathered is None:
+        if self._finished:
             self.latest = self._gathered = []
+            self._finished = False
         self._gathered += events
 
     def finish_step(self, out: Arrays) -> None:
-        """Writes the counts of the frames since the last call."""
+        """Writes the counts of the step. The next frame that is added starts another."""
         for key in self._counts:
             out[key].fill(0)
-        for name, payload in self._gathered or ():
+        for name, payload in self._gathered:
             if keys := self._keys.get(name):
                 # By neighbours, since some stock events are not well-formed dicts.
                 for field, value in itertools.pairwise(payload):
                     if isinstance(field, bytes) and field in keys and self._is_player(value):
                         out[keys[field]][int(value.item()) - 1] += 1
-        self._gathered = None
+        self._finished = True
 
     def _is_player(self, value: Any) -> bool:
         """A vote for nobody, for one, has an index beyond the players."""

@@ -10,8 +10,10 @@ from typing import Any
 from torchrl_envs_ext import __version__
 from torchrl_envs_ext._compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
+from torchrl_envs_ext.meltingpot.blueprints import config_of
 from torchrl_envs_ext.meltingpot.bots.tile_ids import scenario_atlas
 from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
+from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.meltingpot.keys import ObservationOptions
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 from torchrl_envs_ext.meltingpot.scenarios.population import (
@@ -180,7 +182,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
 def _scenario_spec(name: Any, is_focal: Any, roles: Any, num_players: int | None) -> ScenarioSpec:
     if is_focal is not None:
         if roles is None:
-            config = substrates.get_config(name) if isinstance(name, str) else name
+            config = config_of(name)
             has_defaults = hasattr(config, "default_player_roles")
             roles = checked_roles(config, None, num_players) if has_defaults else ()
         scenario = ScenarioSpec(name, roles, checked_flags(is_focal, len(roles)), {})
@@ -197,6 +199,8 @@ def _scenario_spec(name: Any, is_focal: Any, roles: Any, num_players: int | None
 
 
 def _scenario_config(name: Any) -> Any:
+    if is_path(name):
+        raise ValueError(f"{name} is a game's folder. Pass `is_focal` and `background` with it.")
     if isinstance(name, str):
         if name in substrates.substrates():
             raise ValueError(

@@ -17,6 +17,7 @@ from torchrl_envs_ext.meltingpot.observing.events import Event, EventCounter, de
 from torchrl_envs_ext.meltingpot.scenarios import row_copy
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Teams
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.stock.kinds import ObjectKind
 from torchrl_envs_ext.pool.loop import SimulatorLoop, each_row
 from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import (
@@ -26,6 +27,7 @@ from torchrl_envs_ext.protocol import (
     Field,
     Key,
     Layout,
+    Outs,
     RowConfig,
     StepArrays,
 )
@@ -81,7 +83,7 @@ class ScenarioSimulator(BatchSimulator):
         self._counters: list[EventCounter] = []
         self._counts: dict[Key, np.ndarray] = {}
         if self._counts_events:
-            counted = declared_events(blueprint.settings(first[0].stream))
+            counted = declared_events(blueprint.settings(first[0].stream), blueprint.added_events)
             self._counts = {
                 key: np.zeros_like(self._actions) for key in sorted({*counted.values()})
             }
@@ -204,7 +206,7 @@ class ScenarioSimulator(BatchSimulator):
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
         return self._games.observe(rows, self._write_counts(rows, out))
 
-    def draw(self, rows: np.ndarray, outs: Sequence[Mapping[Key, Any]]) -> Failures:
+    def draw(self, rows: np.ndarray, outs: Outs) -> Failures:
         return self._games.draw(rows, [self._write_counts(rows, out) for out in outs])
 
     def _write_counts(self, rows: np.ndarray, out: Mapping[Key, Any]) -> dict[Key, Any]:
@@ -228,6 +230,12 @@ class ScenarioSimulator(BatchSimulator):
         if self._counters:
             return list(self._counters[row].latest)
         return self._games.call(row, "events")
+
+    def objects(self, row: int, kind: ObjectKind) -> list[np.ndarray]:
+        return self._games.call(row, "objects", kind)
+
+    def edit(self, row: int, edit: Mapping[str, Any]) -> None:
+        self._games.call(row, "edit", edit)
 
     def bot_names(self, row: int, side: str) -> list[str]:
         return list(self._teams[side].names[row])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import copy
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,11 @@ from typing import Any
 import cloudpickle
 
 from torchrl_envs_ext.meltingpot import catalogue
+from torchrl_envs_ext.meltingpot.rules.library import Rules
 from torchrl_envs_ext.meltingpot.stock import maps
 from torchrl_envs_ext.meltingpot.stock.arguments import check_config, checked_roles
 from torchrl_envs_ext.meltingpot.stock.draft import Draft, Edits, check_size
+from torchrl_envs_ext.meltingpot.stock.kinds import ObjectKind, joined
 from torchrl_envs_ext.meltingpot.stock.overrides import Overrides
 from torchrl_envs_ext.meltingpot.stock.seeding import seeded_globals
 from torchrl_envs_ext.meltingpot.stock.settings import Settings
@@ -22,6 +26,8 @@ from torchrl_envs_ext.meltingpot.stock.values import as_python
 
 # What configs raise when they run out of colours, or assert their number of players.
 _SETUP_ERRORS = (AssertionError, IndexError, KeyError, ValueError)
+QUIET_SEEDS, MOST_SEEDS = 24, 200
+"""Settings that depend on the seed are sampled until so many seeds in a row add nothing."""
 
 
 class Blueprint:
@@ -32,10 +38,15 @@ class Blueprint:
         variant_index: This game's place among another's variants.
         depends_on_seed: Whether the config draws its settings at random, as that of coins does.
         map_legend: What each character of a map is.
+        folder: Where a game of the user's own was read from.
     """
 
     variants: tuple[Blueprint, ...] = ()
     variant_index: int | None = None
+    folder: Path | None = None
+    added_actions: Sequence[str] = ()
+    added_observations: Sequence[str] = ()
+    added_events: Sequence[tuple[str, str]] = ()
 
     def __init__(
         self,
@@ -46,14 +57,18 @@ class Blueprint:
         num_players: int | None = None,
         ascii_map: str | None = None,
         component_overrides: Overrides | None = None,
+        add_components: Overrides | None = None,
+        rules: Rules | None = None,
     ) -> None:
         self.name = str(substrate) if isinstance(substrate, str) else None
         config = catalogue.get_config(self.name) if self.name is not None else substrate
         check_config(config)
         self.roles = checked_roles(config, roles, num_players)
         self.typed_map = None if ascii_map is None else TypedMap.read(as_python(ascii_map))
-        changes = (as_python(each) for each in (component_overrides, prefab_overrides))
-        self._edits = Edits(self.typed_map, *({} if each is None else each for each in changes))
+        changes = map(as_python, (component_overrides, prefab_overrides, add_components))
+        given: list[Overrides] = [{} if each is None else each for each in changes]
+        self._edits = Edits(self.typed_map, given[0], given[1], given[2], rules)
+        self.rules, self._sizes = rules, dict[int, tuple[int, int]]()
         self.action_names = catalogue.action_names(config)
         self.action_set = [dict(action) for action in config.action_set]
         self.individual_observations = tuple(config.individual_observation_names)
@@ -67,7 +82,8 @@ class Blueprint:
 
     @property
     def label(self) -> str:
-        name = self.name or f"the custom substrate on level {Path(self._last[1].level).name!r}"
+        name = self.name or str(self.folder or "")
+        name = name or f"the custom substrate on level {Path(self._last[1].level).name!r}"
         return name if self.variant_index is None else f"variant {self.variant_index} of {name}"
 
     @property
@@ -75,14 +91,47 @@ class Blueprint:
         """The variants, or else this game alone."""
         return self.variants or (self,)
 
+    @functools.cached_property
+    def kinds(self) -> dict[str, ObjectKind]:
+        """Its objects, by name. coins names their states after colours that the seed draws."""
+        if self.variants:
+            return joined((kind for game in self.variants for kind in game.kinds.values()), max)
+        kinds, last_news = self._first_kinds, 0
+        for seed in range(1, MOST_SEEDS if self.depends_on_seed else 0):
+            own = self._seeded_draft(seed).object_kinds(not self.typed_map)
+            if (more := joined([*kinds.values(), *own.values()], max)) != kinds:
+                kinds, last_news = more, seed
+            elif seed == last_news + QUIET_SEEDS:
+                break
+        return kinds
+
     def arguments(self) -> dict[str, Any]:
         """Returns plain values that build this game again from its substrate."""
         given = {
             "ascii_map": self.typed_map and self.typed_map.text,
             "component_overrides": self._edits.by_component,
+            "add_components": self._edits.added,
         }
         usual = {"roles": list(self.roles), "prefab_overrides": self._edits.by_prefab}
         return usual | {name: value for name, value in given.items() if value}
+
+    def extend(
+        self, actions: Sequence[str], observations: Sequence[str], events: Sequence[tuple[str, str]]
+    ) -> None:
+        """Takes what the rules add. The game's own actions keep their indices."""
+        self.added_actions, self.added_observations, self.added_events = (
+            actions,
+            observations,
+            events,
+        )
+        idle = dict.fromkeys([*self.action_set[0], *actions], 0) if self.action_set else {}
+        self.action_set = [idle | own for own in self.action_set] + [idle | {a: 1} for a in actions]
+        self.action_names = [*self.action_names, *(name.upper() for name in actions)]
+        for name in observations:
+            if name.startswith("WORLD."):
+                self.global_observations += (name,)
+            else:
+                self.individual_observations += (name,)
 
     def observation_names(self) -> list[str]:
         """Returns the engine's names of all that the config lists, such as "1.RGB"."""
@@ -98,11 +147,16 @@ class Blueprint:
         """Returns the settings of the stream `seed` (coins draws its map from it)."""
         last = self._last
         if self.depends_on_seed and last[0] != seed:
-            if self._config is None:
-                self._config = catalogue.stock().unpickle(self._pickled_config)
-            draft = self._draft(self._nested(self.roles, seed)[0])
-            self._last = last = seed, draft.flattened(warn=False)
+            self._last = last = seed, self._seeded_draft(seed).flattened(warn=False)
         return last[1]
+
+    def map_size(self, seed: int) -> tuple[int, int]:
+        """Returns the width and the height in the stream `seed`."""
+        seed = seed if self.depends_on_seed else 0
+        if seed not in self._sizes:
+            rows = self.settings(seed).ascii_map.split("\n")
+            self._sizes[seed] = max(map(len, rows)), len(rows)
+        return self._sizes[seed]
 
     def explain(self, error: Exception) -> ValueError:
         """Says in the user's terms why the level could not be built."""
@@ -127,6 +181,11 @@ class Blueprint:
     def _draft(self, nested: Any) -> Draft:
         return Draft(nested, self._edits, self._layout_map)
 
+    def _seeded_draft(self, seed: int) -> Draft:
+        if self._config is None:
+            self._config = catalogue.stock().unpickle(self._pickled_config)
+        return self._draft(self._nested(self.roles, seed)[0])
+
     def _first_settings(self) -> Settings:
         name = self.name or "the custom substrate"
         usual = tuple(getattr(self._config, "default_player_roles", self.roles))
@@ -148,6 +207,9 @@ class Blueprint:
             if self._spawn_shortage:
                 raise self._too_few_spawn_points(name, self._most_that_fit())
             draft.check_playable()
+        self._first_kinds = {}
+        with contextlib.suppress(AttributeError, LookupError, TypeError):  # The engine says why.
+            self._first_kinds = draft.object_kinds(self.depends_on_seed and not self.typed_map)
         return draft.flattened(warn=True)
 
     def _too_few_spawn_points(self, name: str, most: str = "") -> ValueError:

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.stock import checked, maps, mends, overrides, source, terrain
+from torchrl_envs_ext.meltingpot.rules.library import Rules
+from torchrl_envs_ext.meltingpot.stock import (
+    checked,
+    kinds,
+    maps,
+    mends,
+    overrides,
+    source,
+    terrain,
+)
 from torchrl_envs_ext.meltingpot.stock.legend import Legend
 from torchrl_envs_ext.meltingpot.stock.settings import Settings, find_script, joined, leaves
 from torchrl_envs_ext.meltingpot.stock.spawns import SpawnPoints
@@ -17,11 +26,13 @@ from torchrl_envs_ext.meltingpot.stock.typed_map import TypedMap
 
 @dataclasses.dataclass(frozen=True)
 class Edits:
-    """`ascii_map`, `component_overrides` and `prefab_overrides`, in Python's own values."""
+    """The arguments that change a game, in Python's own values."""
 
     typed_map: TypedMap | None
     by_component: overrides.Overrides
     by_prefab: overrides.Overrides
+    added: overrides.Overrides
+    rules: Rules | None
 
 
 class Draft:
@@ -58,11 +69,12 @@ class Draft:
         overrides.check_prefab_overrides(edits.by_prefab, simulation, declaring)
         builder.apply_prefab_overrides(settings, edits.by_prefab)
         builder.maybe_build_and_add_avatar_objects(settings)
+        kinds.add_components(edits.added, simulation)
 
     def _lay_floor(self) -> None:
         floor, legend = terrain.FLOORS.get(self._rules), self._simulation.get("charPrefabMap")
         prefabs = [*self._simulation.get("prefabs", {})]
-        if floor in prefabs and legend and " " not in legend:
+        if floor and floor in prefabs and legend and " " not in legend:
             self.map_legend[" "] = floor
             if self._edits.typed_map and " " in self._edits.typed_map.text:
                 legend[" "] = floor
@@ -71,6 +83,9 @@ class Draft:
         if typed := self._edits.typed_map:
             typed.check_characters(self.map_legend)
             typed.warn_of_trailing_spaces(self._stock_map)
+
+    def object_kinds(self, any_map: bool) -> dict[str, kinds.ObjectKind]:
+        return kinds.list_kinds(self._simulation, any_map)
 
     def spawn_shortage(self) -> str:
         """Says what the map lacks for all the players to start, if anything."""
@@ -102,6 +117,7 @@ class Draft:
             frame_limit=None if limit is None else int(float(limit)),
             mixer_seed=mixer_seed,
             stock_text=text,
+            rules=self._edits.rules,
         )
 
 

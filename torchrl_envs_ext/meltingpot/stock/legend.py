@@ -41,6 +41,10 @@ class Legend:
         chances = {each: _chance(entry, prefabs) for each, entry in self._entries.items()}
         return {each: chance for each, chance in chances.items() if chance}
 
+    def most_in_a_cell(self, prefabs: Collection[str]) -> dict[str, int]:
+        """Returns how many of `prefabs` each character can place at once."""
+        return {each: _most(entry, prefabs) for each, entry in self._entries.items()}
+
     def count_objects(self, ascii_map: str) -> int:
         """Each option of a random choice counts."""
         cells = collections.Counter(ascii_map)
@@ -60,6 +64,13 @@ def _placed(entry: Any) -> Iterator[str]:
         items = {repr(item): item for item in items}.values()
     for item in items:
         yield from _placed(item)
+
+
+def _most(entry: Any, prefabs: Collection[str]) -> int:
+    if not _is_list(entry):
+        return int(str(entry) in prefabs)
+    counts = [_most(item, prefabs) for item in entry["list"]]
+    return max(counts, default=0) if entry["type"] == "choice" else sum(counts)
 
 
 def _chance(entry: Any, prefabs: Collection[str]) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from torchrl_envs_ext.meltingpot.rules.library import Rules
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.values import as_python
 
@@ -25,6 +26,7 @@ class Settings:
     mixer_seed: str | None
     stock_text: str
     """`text` before any mending, as saved states know the game."""
+    rules: Rules | None = None
 
     @property
     def ascii_map(self) -> str:

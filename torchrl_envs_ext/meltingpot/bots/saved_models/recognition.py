@@ -50,7 +50,7 @@ def _args(term: Term, op: str, what: str) -> tuple[Any, ...]:
     return term.args
 
 
-def _below(root: tuple[int, ...], terms: dict[Any, Any]) -> dict[Any, Term]:
+def _below(root: tuple[int | str, ...], terms: dict[Any, Any]) -> dict[Any, Term]:
     """Returns the terms whose paths start with `root`, by the rest of their paths."""
     found = {path[len(root) :]: term for path, term in terms.items() if path[: len(root)] == root}
     for term in found.values():
@@ -136,8 +136,8 @@ class _Matcher:
         if scores.op == "Sub":  # Log-probabilities, which differ from the logits by one number.
             logits = _args(scores.args[0], "Sub", "its sampling")[0]
             lowered = self._lowered(logits)
-            total = self._algebra.reduce("Sum", each("Exp", lowered))
-            _expect(scores is each("Sub", lowered, each("Log", total)), "its sampling")
+            summed = self._algebra.reduce("Sum", each("Exp", lowered))
+            _expect(scores is each("Sub", lowered, each("Log", summed)), "its sampling")
         _expect(actions is None or len(actions) == logits.size, "its action")
         return actions or [*range(logits.size)], choice, logits
 

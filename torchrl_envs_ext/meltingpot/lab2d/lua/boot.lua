@@ -12,6 +12,7 @@ local random = require 'system.random'
 local columns = require 'ext.columns'
 local guard = require 'ext.guard'
 local messages = require 'ext.messages'
+local objects = require 'ext.objects'
 local scene = require 'ext.scene'
 local withoutGil = require 'ext.without_gil'
 require 'ext.unread_logs'
@@ -28,6 +29,7 @@ local function loadLevel(kwargs)
   local settings = {env_seed = kwargs.seed}
   for key, value in kwargs.settings:gmatch('([^\31]*)\31([^\30]*)\30') do settings[key] = value end
   level:init(settings)
+  objects.prepare(level)
 
   for i, spec in ipairs(level:observationSpec()) do
     specs[i] = {
@@ -65,6 +67,8 @@ function api:start(episode, seed)
     guard.check()
   end)
 end
+
+function api:readProperty(request) return guard.wrap(objects.answer)(request) or '' end
 
 function api:writeProperty(key, value)
   if key ~= 'seed' then return properties.NOT_FOUND end
