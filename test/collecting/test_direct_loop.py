@@ -113,4 +113,5 @@ def test_an_interrupted_batch_leaves_the_present_observations(closing, monkeypat
 def test_a_trusted_tensordict_is_as_tensordicts_own():
     given = {"a": torch.zeros(2)}, torch.Size([2]), torch.device("cpu")
     theirs = TensorDict._new_unsafe(*given, nested=False)
+    vars(theirs).pop("_has_mps_val", None)  # A cache, which older versions fill at once.
     assert vars(_compat.trusted_tensordict(*given)) == vars(theirs)
