@@ -74,7 +74,7 @@ pins: $(FULL)/.installed ## write the versions in the tests' environment to the 
 
 clean: ## remove the environments and build products
 	rm -rf $(LEAN) $(FULL) build dist *.egg-info demo.gif .mypy_cache .pytest_cache .ruff_cache
-	rm -f torchrl_envs_ext/meltingpot/native/*.so
+	rm -f torchrl_envs_ext/*.so
 
 define create
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \

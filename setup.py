@@ -35,7 +35,7 @@ class BuildEngine(build_ext):
         toolchain["build_extension"](Path(self.get_ext_fullpath(extension.name)))
 
 
-engine = Extension("torchrl_envs_ext.meltingpot.native._engine", sources=[])
+engine = Extension("torchrl_envs_ext._engine", sources=[])
 setup(
     install_requires=dependencies,
     setup_requires=[] if toolchain["system_compiler"]() else ["ziglang>=0.14"],

@@ -19,9 +19,8 @@ import torchrl.collectors
 import torchrl.envs
 from timing import BATCH, EPISODE, PANEL, in_collector, seconds_each, table
 
-from torchrl_envs_ext import Collector, MeltingpotEnv
+from torchrl_envs_ext import Collector, MeltingpotEnv, _engine
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.native import _engine
 
 THEIRS = torchrl.collectors.Collector
 # The rows, the observations, and the options that TorchRL's Collector gets.

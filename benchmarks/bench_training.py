@@ -1,14 +1,14 @@
-"""Measures `train` against TorchRL's own PPO, as examples/ppo.py runs it.
+"""Measures `train` against TorchRL's own PPO, as examples/ppo.py runs it, and against PufferLib's.
 
-Both have one thread, the same env and collector, and their own default settings. `train` also runs
-with the example's two passes over a batch. The time is the CPU time of collecting and learning
-after the first batch, as each writes it in its curve.csv.
+All have one thread, the same engine, and `train`'s default sizes. The time is the CPU time of
+collecting and learning after the first batch.
 """
 
 import argparse
 import contextlib
+import importlib.util
 import io
-import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -23,11 +23,23 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 import ppo
 
 PEER = "TorchRL's PPO"
-SUBSTRATES = ["collaborative_cooking__cramped", "coop_mining", "commons_harvest__open"]
+SUBSTRATES = [
+    "collaborative_cooking__cramped",
+    "commons_harvest__open",
+    "clean_up",
+    "territory__open",
+]
+SIZES = "--envs 32 --steps 32 --epochs 1 --minibatch 256"
+KINDS = {
+    "`lstm`": {"lstm": True},
+    "`population=7`": {"population": 7},
+    "Pixels": {"observations": "rgb"},
+}
+BATCH = 1024
 
 
 def example(substrate, out, frames, seed):
-    flags = f"--substrate {substrate} --frames {frames} --seed {seed} --video-steps 0"
+    flags = f"--substrate {substrate} --frames {frames} --seed {seed} --video-steps 0 {SIZES}"
     with contextlib.redirect_stdout(io.StringIO()):
         ppo.main(["--out", out, *flags.split()])
 
@@ -38,29 +50,48 @@ def ours(**settings):
     )
 
 
-TRAINERS = {PEER: example, "`train`": ours(), "`train --epochs 2`": ours(epochs=2)}
+TRAINERS = {PEER: example, "`train`": ours()}
 
 
-def measure(name, substrate, frames, seed):
-    """Returns the frames a CPU-second, and the policy."""
+def measure(trainer, substrate, frames, seed=0, clock="cpu_seconds"):
+    """Returns the frames a second, and the policy."""
     with tempfile.TemporaryDirectory() as out:
-        TRAINERS[name](substrate, out, frames, seed)
+        trainer(substrate, out, frames, seed)
         curve = pandas.read_csv(Path(out, "curve.csv"))
         timed = curve.iloc[-1] - curve.iloc[0]
-        return timed["frames"] / timed["cpu_seconds"], load_policy(Path(out, "checkpoint.pt"))
+        return float(timed["frames"] / timed[clock]), load_policy(Path(out, "checkpoint.pt"))
+
+
+def puffer(substrate):
+    command = [sys.executable, Path(__file__).with_name("pufferlib_peer.py"), substrate]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
 
 
 def compare_speeds(substrates):
-    """Each cell is the median of three runs, which alternate between the trainers."""
-    header = f"{PEER}: frames a CPU-second", "`train`", "Ratio", "`--epochs 2`", "Ratio"
-    with table("Substrate", *header) as row:
+    peers = {PEER: lambda substrate: measure(example, substrate, 4 * BATCH)[0]}
+    if importlib.util.find_spec("pufferlib"):
+        peers["PufferLib"] = puffer
+    else:
+        print("PufferLib is left out: pip install pufferlib==3.0.0")
+    columns = [column for peer in peers for column in (peer, "Ratio")]
+    with table("Frames a CPU-second", "`train`", *columns, *KINDS) as row:
         for substrate in substrates:
-            runs = [
-                [measure(n, substrate, 2560 if n == PEER else 12_288, seed)[0] for n in TRAINERS]
-                for seed in range(3)
-            ]
-            peer, one, two = (float(statistics.median(each)) for each in zip(*runs, strict=True))
-            row(substrate, f"{peer:,.0f}", f"{one:,.0f}", one / peer, f"{two:,.0f}", two / peer)
+            own, *others = (
+                measure(ours(**kind), substrate, 30 * BATCH)[0] for kind in ({}, *KINDS.values())
+            )
+            rates = [peer(substrate) for peer in peers.values()]
+            cells = [cell for rate in rates for cell in (f"{rate:,.0f}", own / rate)]
+            row(substrate, f"{own:,.0f}", *cells, *(f"{rate:,.0f}" for rate in others))
+
+
+def compare_processes(substrates, count):
+    with table("Frames a second", "One process", f"{count} processes", "Ratio") as row:
+        for substrate in substrates:
+            one, many = (
+                measure(ours(processes=n), substrate, 60 * n * BATCH, clock="seconds")[0]
+                for n in (1, count)
+            )
+            row(substrate, f"{one:,.0f}", f"{many:,.0f}", many / one)
 
 
 def compare_returns(substrates, frames, seeds):
@@ -71,8 +102,8 @@ def compare_returns(substrates, frames, seeds):
     with table("Substrate", "Trainer", "Mean return (95%, over the seeds)", "Median") as row:
         for substrate in substrates:
             row(substrate, "`random`", f"{score('random', substrate):.1f}", "")
-            for name in TRAINERS:
-                policies = (measure(name, substrate, frames, seed)[1] for seed in range(seeds))
+            for name, trainer in TRAINERS.items():
+                policies = (measure(trainer, substrate, frames, seed)[1] for seed in range(seeds))
                 returns = pandas.Series([score(policy, substrate) for policy in policies])
                 mean, low, high = mean_and_interval("mean", returns, 0.95).values()
                 interval = f"{mean:.1f} ({low:.1f} to {high:.1f})"
@@ -85,9 +116,12 @@ def main():
     add("substrates", nargs="*", default=SUBSTRATES)
     add("--returns", type=int, metavar="FRAMES", help="compare the returns after so many frames")
     add("--seeds", type=int, default=10, help="for --returns, which vary much with the seed")
+    add("--processes", type=int, metavar="N", help="compare so many with one, in wall time")
     args = parser.parse_args()
     if args.returns:
         compare_returns(args.substrates, args.returns, args.seeds)
+    elif args.processes:
+        compare_processes(args.substrates, args.processes)
     else:
         compare_speeds(args.substrates)
 

@@ -135,7 +135,7 @@ def check_with_clang_tidy() -> None:
 
 def build_in_place() -> None:
     module = f"_engine{sysconfig.get_config_var('EXT_SUFFIX')}"
-    build_extension(ENGINE.parent / "torchrl_envs_ext/meltingpot/native" / module)
+    build_extension(ENGINE.parent / "torchrl_envs_ext" / module)
 
 
 if __name__ == "__main__":

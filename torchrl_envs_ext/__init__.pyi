@@ -38,6 +38,7 @@ from .meltingpot.rewards.measures import social_measures as social_measures
 from .meltingpot.rewards.shaping import InequityAversion as InequityAversion
 from .meltingpot.rewards.shaping import SharedReward as SharedReward
 from .meltingpot.rewards.shaping import SocialValueOrientation as SocialValueOrientation
+from .meltingpot.rewards.smoothed import SmoothedRewards as SmoothedRewards
 from .meltingpot.scenarios.env import MeltingpotScenarioEnv as MeltingpotScenarioEnv
 from .meltingpot.wrapper import MeltingpotWrapper as MeltingpotWrapper
 from .policies.checkpoint import load_policy as load_policy
@@ -47,9 +48,13 @@ from .policies.policy import PlayerPolicy as PlayerPolicy
 from .policies.population import PlayerPopulation as PlayerPopulation
 from .pool.errors import WorkerError as WorkerError
 from .tiles.encoder import TileEncoder as TileEncoder
+from .tiles.pixel_encoder import PixelEncoder as PixelEncoder
 from .tiles.renderer import TileRenderer as TileRenderer
 from .tiles.transforms import RenderTiles as RenderTiles
 from .tiles.transforms import ToImage as ToImage
+from .training.comparison import Comparison as Comparison
+from .training.comparison import compare as compare
+from .training.ppo import PPO as PPO
 from .training.run import TrainingRun as TrainingRun
 from .training.run import train as train
 from .video import write_video as write_video

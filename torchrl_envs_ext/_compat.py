@@ -108,3 +108,21 @@ def collector_carrier(collector: Any) -> TensorDictBase:
 def next_trajectory_id(collector: Any) -> torch.Tensor:
     """Returns the counter from which a `Collector` numbers its trajectories."""
     return collector._traj_pool._traj_id
+
+
+def is_tracing() -> bool:
+    """Tells whether torch follows the operations on tensors, so that none may leave it."""
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch.is_autocast_enabled("cpu")
+    )
+
+
+def clip_norm(gradients: list[torch.Tensor], most: float) -> None:
+    """As `clip_grad_norm_`, for tensors on one device, in half its time."""
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    torch._foreach_mul_(gradients, (most / (norm + 1e-6)).clamp_(max=1))

@@ -40,6 +40,7 @@ class Turn {
 
 const char* dtype_name(Dtype dtype);
 void add_games(nb::module_& module);
+void add_learning(nb::module_& module);
 void add_nets(nb::module_& module);
 
 }  // namespace engine::bindings

@@ -272,6 +272,7 @@ NB_MODULE(_engine, module) {  // NOLINT
   nb::set_leak_warnings(false);  // An env that is alive at exit is no leak.
   add_games(module);
   add_nets(module);
+  add_learning(module);
   module.def("vector_instructions", vector_instructions);
   nb::class_<PythonBatch>(module, "Batch")
       .def(nb::init<int, int, int, int64_t, int64_t, std::vector<std::map<std::string, int>>,

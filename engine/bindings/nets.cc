@@ -1,14 +1,11 @@
 // Python's view of the networks' kernels.
-#include "bindings/bindings.h"
+#include "bindings/arrays.h"
 #include "nets/kernel.h"
 #include "nets/sampling.h"
 #include "nets/tile_sums.h"
 
 namespace engine::bindings {
 namespace {
-
-template <class Value, size_t kAxes>
-using Array = nb::ndarray<Value, nb::ndim<kAxes>, nb::c_contig, nb::device::cpu>;
 
 TileSums checked_sizes(const auto& tiles, const auto& table, const auto& sums) {
   if (table.shape(1) != tiles.shape(1) || sums.shape(0) != tiles.shape(0) ||
@@ -28,24 +25,6 @@ void add_tile_sums(nb::module_& module) {
       },
       "tiles"_a.noconvert(), "table"_a.noconvert(), "sums"_a.noconvert(),
       nb::call_guard<nb::gil_scoped_release>());
-  module.def(
-      "scatter_tile_sums",
-      [](const Tiles& tiles, const Array<const float, 2>& sums, const Array<float, 3>& table) {
-        checked_sizes(tiles, table, sums).scatter(tiles.data(), sums.data(), table.data());
-      },
-      "tiles"_a.noconvert(), "sums"_a.noconvert(), "table"_a.noconvert(),
-      nb::call_guard<nb::gil_scoped_release>());
-}
-
-// Its rows may lie any distance apart.
-template <class Value>
-using Rows = nb::ndarray<Value, nb::ndim<2>, nb::device::cpu>;
-
-template <class Value>
-nets::Matrix<Value> matrix(const Rows<Value>& array) {
-  if (array.size() > array.shape(0) && array.stride(1) != 1)
-    throw std::invalid_argument("The numbers of a row must lie side by side.");
-  return {array.data(), array.shape(0), array.shape(1), array.stride(0)};
 }
 
 // Lets go of the GIL while it works.

@@ -16,12 +16,9 @@
 namespace engine::nets {
 namespace {
 
-using Floats = float __attribute__((vector_size(32)));
-using Ints = uint32_t __attribute__((vector_size(32)));
-constexpr size_t kColumnVectors = 2;
+#include "nets/lanes_avx2.h"
 
-inline Floats splat(float x) { return _mm256_set1_ps(x); }
-inline Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+constexpr size_t kColumnVectors = 2;
 
 #include "nets/vector_ops_body.h"
 

@@ -48,30 +48,8 @@ Rows list_rows(const TileSums& sizes, const Id* view, std::vector<size_t>& rows)
   }
 }
 
-[[gnu::always_inline]] inline void hand_out(Rows rows, const float* sum, float* table,
-                                            size_t width) {
-  size_t at = 0;
-  for (; at + kPart <= width; at += kPart) {
-    Floats part[kRegisters];
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kRegisters; ++i) part[i] = reinterpret_cast<const Floats*>(sum + at)[i];
-    for (const size_t row : rows) {
-      auto* to = reinterpret_cast<Floats*>(table + row + at);
-#pragma GCC unroll 8
-      for (size_t i = 0; i < kRegisters; ++i) to[i] += part[i];
-    }
-  }
-  for (; at < width; ++at) {
-    for (const size_t row : rows) table[row + at] += sum[at];
-  }
-}
-
 WIDE_VECTORS void add_up_wide(Rows rows, const float* table, float* sum, size_t width) {
   add_up(rows, table, sum, width);
-}
-
-WIDE_VECTORS void hand_out_wide(Rows rows, const float* sum, float* table, size_t width) {
-  hand_out(rows, sum, table, width);
 }
 
 }  // namespace
@@ -85,19 +63,7 @@ void TileSums::gather(const Id* tiles, const float* table, float* sums) const {
   }
 }
 
-template <class Id>
-void TileSums::scatter(const Id* tiles, const float* sums, float* table) const {
-  std::vector<size_t> room(cells * depth);
-  for (size_t view = 0; view < views; ++view, sums += width) {
-    const Rows rows = list_rows(*this, tiles + view * room.size(), room);
-    has_wide_vectors() ? hand_out_wide(rows, sums, table, width)
-                       : hand_out(rows, sums, table, width);
-  }
-}
-
 template void TileSums::gather(const uint8_t*, const float*, float*) const;
 template void TileSums::gather(const int16_t*, const float*, float*) const;
-template void TileSums::scatter(const uint8_t*, const float*, float*) const;
-template void TileSums::scatter(const int16_t*, const float*, float*) const;
 
 }  // namespace engine

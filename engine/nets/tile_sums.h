@@ -13,10 +13,6 @@ struct TileSums {
   // Each sum is that of the table's rows for the view's sprites, in the order of the tiles.
   template <class Id>
   void gather(const Id* tiles, const float* table, float* sums) const;
-
-  // The gradient of `gather`: adds each view's entry of `sums` to those rows of the table.
-  template <class Id>
-  void scatter(const Id* tiles, const float* sums, float* table) const;
 };
 
 }  // namespace engine

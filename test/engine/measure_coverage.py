@@ -28,7 +28,7 @@ LEAST_PERCENT = 95
 
 
 def pytest_configure():
-    name = "torchrl_envs_ext.meltingpot.native._engine"
+    name = "torchrl_envs_ext._engine"
     spec = importlib.util.spec_from_file_location(name, EXTENSION)
     sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[name])

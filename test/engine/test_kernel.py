@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from torchrl_envs_ext.meltingpot.native import _engine
+from torchrl_envs_ext import _engine
 
 ROWS = 203
 KERNEL = _engine.Kernel(1)

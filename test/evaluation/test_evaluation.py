@@ -24,6 +24,7 @@ from torchrl_envs_ext import (
 from torchrl_envs_ext.evaluation import episodes, playing, selection
 from torchrl_envs_ext.meltingpot.bots import base, models
 from torchrl_envs_ext.meltingpot.native.substrate import NativeSubstrates
+from torchrl_envs_ext.meltingpot.scenarios.simulator import ScenarioSimulator
 
 CHECKPOINT = str(FIXTURES / "policy_v1.pt")
 QUIET = {"num_workers": 0, "progress": False}
@@ -129,7 +130,7 @@ def test_only_what_a_policy_reads_is_drawn(monkeypatch):
     drawn, draw = set(), NativeSubstrates.draw
     monkeypatch.setattr(NativeSubstrates, "draw", lambda *a: drawn.update(*a[2]) or draw(*a))
     evaluate(by_picture(), SCENARIO, episodes=1, max_steps=3, **QUIET)
-    assert asked == [["1.REWARD", "2.REWARD"], *[["1.RGB"]] * 3]
+    assert asked == [["1.REWARD", "2.REWARD"], *[["1.RGB"], ["1.EXT.ON_MAP", "2.EXT.ON_MAP"]] * 3]
     assert {key[0] for key in drawn} == {"events"}
 
 
@@ -230,9 +231,9 @@ def test_measures_and_events_are_those_of_an_env_with_the_same_episodes(closing)
     assert result.events().loc[(name, "zap"), "background_per_capita"] == sum(zaps) / 9
 
 
-def test_a_game_without_events_has_no_peace():
+def test_a_game_without_events_is_measured_too():
     result = evaluate("random", "factory_commons__either_or", episodes=1, max_steps=2, **QUIET)
-    assert result.events().empty and result.measures()["peace"].isna().all()
+    assert result.events().empty and result.measures()["peace"].eq(1).all()
     assert result.measures("background").isna().all(axis=None)
 
 
@@ -317,14 +318,14 @@ def test_workers_start_only_for_what_threads_cannot_do(monkeypatch, policy, opti
 
 
 def test_a_finished_scenario_frees_its_games(monkeypatch):
-    started, start = [], episodes.ScenarioSimulator.start
+    started, start = [], ScenarioSimulator.start
 
     def note(self, *args):
         assert not any(simulator() for simulator in started)
         started.append(weakref.ref(self))
         start(self, *args)
 
-    monkeypatch.setattr(episodes.ScenarioSimulator, "start", note)
+    monkeypatch.setattr(ScenarioSimulator, "start", note)
     evaluate("random", [CRAMPED, SCENARIO, "coins"], episodes=2, max_steps=2, **QUIET)
     assert len(started) == 3
 

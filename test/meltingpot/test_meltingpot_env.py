@@ -88,7 +88,7 @@ def test_a_batch_of_coins_draws_right_from_one_atlas(closing):
     if sys.platform == "linux":
         with open(f"/proc/{env.worker_pids[0]}/maps") as file:
             libraries = file.read()
-        assert "native/_engine" in libraries
+        assert "torchrl_envs_ext/_engine" in libraries
         assert "tensorflow" not in libraries and "libtorch" not in libraries
 
 

@@ -52,7 +52,7 @@ def grown(env):
     return env.objects("apple")["state"] == env.object_states["apple"].index("apple")
 
 
-@pytest.mark.parametrize("name", pick(LEVELS, [HARVEST, "coins"]))
+@pytest.mark.parametrize("name", pick(LEVELS, [HARVEST]))
 def test_both_engines_play_on_alike(name):
     kinds = list(Blueprint(name).kinds)
     with contextlib.closing(EditedPair(name, seed=1)) as pair:

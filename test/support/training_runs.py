@@ -6,6 +6,10 @@ import pytest
 from paths import PROJECT
 
 from torchrl_envs_ext import PlayerPolicy, load_policy
+from torchrl_envs_ext.training.arguments import RunArguments
+from torchrl_envs_ext.training.peers import Peers
+from torchrl_envs_ext.training.trainer import Trainer
+from torchrl_envs_ext.training.worlds import Worlds
 
 HARVEST = "commons_harvest__open"
 TWO_ROLES = "bach_or_stravinsky_in_the_matrix__repeated"
@@ -29,8 +33,14 @@ def outcome(run):
     """Returns all of a `TrainingRun` but its times."""
     policies = [run.policy] if isinstance(run.policy, PlayerPolicy) else run.policy.values()
     weights = [each.tolist() for policy in policies for each in policy.parameters()]
-    curve = run.curve.drop(columns=["seconds", "cpu_seconds"])
+    curve = run.curve.drop(columns=run.curve.filter(like="seconds").columns)
     return weights, curve.to_csv(), run.measures.to_csv()
+
+
+def bare_trainer(closing, substrate, options, device="cpu"):
+    arguments = RunArguments(substrate, options)
+    closing((worlds := Worlds(arguments, device, 1, 0)).env)
+    return Trainer(worlds, arguments, Peers())
 
 
 def example(name):

@@ -15,6 +15,7 @@ from torchrl.record import CSVLogger
 from training_runs import GAME, HARVEST, QUIET, SMALL, TWO_ROLES, outcome
 
 from torchrl_envs_ext import (
+    PPO,
     InequityAversion,
     MeltingpotEnv,
     SharedReward,
@@ -24,7 +25,6 @@ from torchrl_envs_ext import (
     train,
 )
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.training import ppo
 
 FIXTURE = FIXTURES / "training_v1.pt"
 EPISODES = {"episodes": 3, "num_workers": 0, "progress": False}
@@ -122,7 +122,7 @@ def test_a_config_trains_on_either_engine_and_is_passed_again_to_resume(tmp_path
 def test_minutes_count_all_of_a_runs_time(tmp_path, monkeypatch):
     clock = iter(range(0, 10**6, 5))
     monkeypatch.setattr(
-        "torchrl_envs_ext.training.run.time",
+        "torchrl_envs_ext.training.loop.time",
         type("Clock", (), dict.fromkeys(("monotonic", "process_time"), clock.__next__)),
     )
     first = train(HARVEST, tmp_path, minutes=1, **GAME, **SMALL, **QUIET).curve["seconds"]
@@ -135,14 +135,14 @@ def test_minutes_count_all_of_a_runs_time(tmp_path, monkeypatch):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_in_mid_batch_saves_and_resuming_is_exact(tmp_path, monkeypatch, number):
     options, handler = {"frames": 96, **GAME, **SMALL, **QUIET}, signal.getsignal(number)
-    whole, calls, real = train(HARVEST, tmp_path / "whole", **options), iter(range(999)), ppo.losses
+    whole, calls, real = train(HARVEST, tmp_path / "whole", **options), iter(range(999)), PPO.loss
 
     def interrupted(*arguments):
         if next(calls) == 5:
             os.kill(os.getpid(), number)
         return real(*arguments)
 
-    monkeypatch.setattr(ppo, "losses", interrupted)
+    monkeypatch.setattr(PPO, "loss", interrupted)
     with pytest.raises(KeyboardInterrupt, match="is saved, at 48 frames"):
         train(HARVEST, tmp_path, **options)
     assert signal.getsignal(number) is handler
@@ -249,6 +249,7 @@ def test_version_1_resumes(saved):
     same = train(out=saved, resume=True, **QUIET)
     assert outcome(same)[0] == [each.tolist() for p in earlier.values() for each in p.parameters()]
     further = train(out=saved, resume=True, frames=144, **QUIET)
+    assert further.curve["clip_fraction"].isna().tolist() == [True] * 3 + [False] * 3
     assert further.curve[:3].equals(same.curve) and len(further.curve) == 6
     assert set(further.measures["steps"]) == {16} and len(further.measures) > len(same.measures)
 
@@ -273,7 +274,7 @@ def test_other_checkpoints_are_not_resumed(saved):
     policy = load_policy(FIXTURE)
     for state, words in (
         (None, "not written by train"),
-        ({**policy.training_state, "version": 2}, "Upgrade"),
+        ({**policy.training_state, "version": 3}, "Upgrade"),
     ):
         save_policy(saved / "checkpoint.pt", policy, state)
         with pytest.raises(ValueError, match=words):
@@ -286,12 +287,11 @@ def test_other_checkpoints_are_not_resumed(saved):
         pytest.param({"compile": True}, marks=pytest.mark.sweep),
         pytest.param({"compile": True, "lstm": True, "population": 2}, marks=pytest.mark.sweep),
         {"compile": "traced"},
-        {"dense": True},
     ],
     ids=str,
 )
 def test_other_ways_to_compute_learn_the_same(tmp_path, monkeypatch, options):
-    shared = {k: v for k, v in options.items() if k not in ("compile", "dense")}
+    shared = {k: v for k, v in options.items() if k != "compile"}
     shared |= {"frames": 48, **GAME, **SMALL, **QUIET}
     usual, graphs = train(HARVEST, tmp_path / "usual", **shared), []
     if options.get("compile") == "traced":
@@ -302,10 +302,8 @@ def test_other_ways_to_compute_learn_the_same(tmp_path, monkeypatch, options):
             return graph.forward
 
         monkeypatch.setattr(torch, "compile", lambda function: real(function, backend=backend))
-    if "dense" in options:  # As on a GPU.
-        monkeypatch.setattr("torchrl_envs_ext.training.actor_critics.TileSums", lambda _: None)
     other = train(HARVEST, tmp_path / "other", compile="compile" in options, **shared)
-    columns = ["reward_per_1000", *ppo.METRICS]
+    columns = ["reward_per_1000", "loss_critic", "entropy", "kl_approx"]
     pandas.testing.assert_frame_equal(
         other.curve[columns], usual.curve[columns], rtol=1e-3, atol=1e-4
     )

@@ -3,20 +3,20 @@
 import pytest
 import second_device
 import torch
+from pieces import Predicting, Torso
 from training_runs import (
     KITCHEN,
     QUIET,
     SMALL,
     TINY_EXAMPLE,
     TWO_ROLES,
+    bare_trainer,
     example,
     outcome,
     run_example,
 )
 
-from torchrl_envs_ext import SharedReward, train
-from torchrl_envs_ext.training.arguments import RunArguments
-from torchrl_envs_ext.training.trainer import Trainer
+from torchrl_envs_ext import SharedReward, SmoothedRewards, train
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 POPULATION = {"lstm": True, "population": 2, "algorithm": "mappo", "shaping": SharedReward()}
@@ -49,6 +49,15 @@ def test_a_run_moves_between_the_device_and_the_cpu(tmp_path, device, options):
     assert run.curve["frames"].tolist() == [6, 12, 18]
 
 
+@pytest.mark.parametrize("background", ["past", "random"])
+def test_a_users_pieces_run_on_the_device(tmp_path, device, background):
+    code = {"transform": SmoothedRewards, "network": Torso, "algorithm": Predicting}
+    partners = {"background": background, "is_focal": [True, False], "sharing": "all"}
+    train(TWO_ROLES, tmp_path, frames=6, device=device, **code, **partners, **SHORT, **QUIET)
+    run = train(out=tmp_path, resume=True, frames=18, device=device, **code, video_steps=2)
+    assert run.curve["guess"].notna().tolist() == [True] * 3
+
+
 @pytest.mark.cuda
 def test_a_compiled_run_trains_on_a_gpu(tmp_path):
     options = {"observations": "rgb", "compile": True, **SMALL, **QUIET}
@@ -73,8 +82,7 @@ def test_the_example_trains_resumes_and_films(tmp_path, device, algorithm):
 @pytest.mark.parametrize("options", [{"sharing": "all"}, POPULATION], ids=["plain", "population"])
 def test_between_episode_ends_only_the_actions_are_read_back(closing, device, options):
     options = {**SHORT, "max_steps": 99, **options}
-    arguments = RunArguments(TWO_ROLES, options.pop("shaping", None), options, None)
-    batches = Trainer(closing(arguments.training_env(device, 1)), arguments.settings)._batches
+    batches = bare_trainer(closing, TWO_ROLES, options, device)._batches
     next(batches)
     with second_device.counting() as traffic:
         next(batches)

@@ -10,9 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torchrl_envs_ext
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.cli import _arguments, _own_code
 from torchrl_envs_ext.cli._table import print_table
 from torchrl_envs_ext.meltingpot.bots import scripted
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
@@ -28,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser, each: str) -> None:
     add("--episodes", type=at_least(1), default=100, help=f"for each {each} (default: 100)")
     add("--seed", type=at_least(0), default=0, help="(default: 0)")
     _arguments.add_game_arguments(parser)
+    _own_code.add_arguments(parser, "transform", "network")
     add("--stock", action="store_true", help="leave out the checkpoints' own map and overrides")
     add("--downsample", type=at_least(1), metavar="N", help="shrink pixels; the contest's is 8")
     add("--deterministic", action="store_true", help="take the most likely action")
@@ -44,6 +44,7 @@ def options(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
 
     names = ("episodes", "seed", "deterministic", "num_workers", *_ENV_ARGUMENTS)
     playing = {name: getattr(args, name) for name in names} | {"engine": args.engine or "auto"}
+    playing["transform"] = _own_code.load("transform", args.transform)
     game = _arguments.game_options(args) | ({"stock": True} if args.stock else {})
     for name in game.keys() & _ENV_ARGUMENTS:
         if playing[name] not in (None, game[name]):
@@ -74,8 +75,12 @@ def _is_file(name: str) -> bool:
     return name not in ("random", catalogue.NOOP_BOT) and not name.startswith(scripted.PREFIX)
 
 
-def population(given: Sequence[str]) -> dict[str, Any]:
-    return {name: torchrl_envs_ext.load_policy(name) if _is_file(name) else name for name in given}
+def populations(args: argparse.Namespace, *sides: Sequence[str] | None) -> list[Any]:
+    """Returns each side's players by name; None for a side that was not given."""
+    files = [*dict.fromkeys(name for side in sides for name in side or () if _is_file(name))]
+    loaded = dict(zip(files, _own_code.policies(files, args.network), strict=True))
+    _own_code.check_network_used(args.network, [*loaded.values()])
+    return [side and {name: loaded.get(name, name) for name in side} for side in sides]
 
 
 def check_outputs(
@@ -85,7 +90,7 @@ def check_outputs(
     if args.plot:
         _checks.one_of("--plot file type", args.plot.suffix.lower(), (".png", ".svg", ".pdf"))
         _checks.require("matplotlib", "evaluate")
-    inputs = (*filter(_is_file, players), args.map, vars(args).get("baselines"))
+    inputs = (*filter(_is_file, players), *map(vars(args).get, ("map", "baselines")))
     taken = {Path(name).resolve() for name in filter(None, inputs)}
     for path in filter(None, (*map(vars(args).get, _WRITERS), *others)):
         if path.resolve() in taken and not path.is_char_device() and not path.is_fifo():

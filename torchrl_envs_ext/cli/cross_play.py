@@ -19,12 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     _evaluating.check_outputs(args, [*args.policies, *(args.partners or ())])
     game, playing = _evaluating.options(args)
+    policies, partners = _evaluating.populations(args, args.policies, args.partners)
     result = torchrl_envs_ext.cross_play(
-        _evaluating.population(args.policies),
-        args.substrate,
-        partners=args.partners and _evaluating.population(args.partners),
-        **playing,
-        **game,
+        policies, args.substrate, partners=partners, **playing, **game
     )
     _evaluating.say_inherited(args.substrate, result.settings, game)
     with _evaluating.writing(args, result):

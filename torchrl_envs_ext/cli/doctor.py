@@ -64,7 +64,7 @@ def _torch() -> _Finding:
 def _native_engine() -> _Finding:
     subject = "Native engine"
     try:
-        from torchrl_envs_ext.meltingpot.native import _engine
+        from torchrl_envs_ext import _engine
     except ImportError as error:
         return _Finding(
             "PROBLEM", subject, f"does not load ({error}). Run: {_checks.install_command()}"

@@ -69,8 +69,7 @@ def run(args: argparse.Namespace) -> None:
     players = [*args.checkpoints, *(args.background or ())]
     _evaluating.check_outputs(args, players, [video, progress_path])
     game, playing = _evaluating.options(args)
-    population = _evaluating.population(args.checkpoints)
-    background = args.background and _evaluating.population(args.background)
+    population, background = _evaluating.populations(args, args.checkpoints, args.background)
     names, left_out = select(
         args.scenarios and _matching(args.scenarios),
         trained_games(population),

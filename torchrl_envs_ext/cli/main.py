@@ -27,6 +27,7 @@ _COMMANDS = {
     "bench": "measure an environment on this machine, beside TorchRL's own wrapper",
     "drive": "run a MetaDrive benchmark suite with the rule-based driver; print its report",
     "train": "train a Melting Pot game's players with PPO",
+    "compare": "plot and tabulate runs of train, as means over their seeds",
     "evaluate": "play checkpoints in Melting Pot's scenarios, and summarise their returns",
     "cross-play": "play each policy beside each other one, and tabulate their returns",
     "schelling": "test whether a game is a social dilemma, from cooperators and defectors",

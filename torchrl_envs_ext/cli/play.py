@@ -13,7 +13,7 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import write_whole
-from torchrl_envs_ext.cli import _arguments, simulators
+from torchrl_envs_ext.cli import _arguments, _own_code, simulators
 from torchrl_envs_ext.meltingpot.observing import extras
 
 _GROUP = "agents"
@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fps", type=_arguments.at_least(1), default=8, help="steps a second (default: 8)"
     )
+    _own_code.add_arguments(parser, "network")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from torchrl_envs_ext.cli._console import Console
 
     torch.manual_seed(options["seed"] % 2**64)
-    others = _Others(args.others)
+    others = _Others(args.others, args.network)
     with contextlib.closing(game.make(observations=others.observations, **options)) as env:
         _checks.integer("--player", args.player, minimum=0, maximum=len(env.agent_names) - 1)
         data = env.reset()
@@ -97,11 +98,11 @@ def _play(env: Any, data: Any, console: Any, others: _Others, player: int, retur
 class _Others:
     """Moves every player. The one that the keyboard has is then overruled."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        from torchrl_envs_ext.policies.checkpoint import load_policy
-
-        self._names = names
-        self._policies = [None if n == "random" else load_policy(n, group=_GROUP) for n in names]
+    def __init__(self, names: Sequence[str], network: str | None) -> None:
+        files = [name for name in names if name != "random"]
+        loaded = dict(zip(files, _own_code.policies(files, network, _GROUP), strict=True))
+        _own_code.check_network_used(network, [*loaded.values()])
+        self._names, self._policies = names, [*map(loaded.get, names)]
         on_tiles = any(policy and policy.tile_renderer for policy in self._policies)
         self.observations = "tiles" if on_tiles else "rgb"
 
@@ -121,6 +122,8 @@ class _Others:
             try:
                 if policy := self._policies[place]:
                     policy.game.check_rules(TrainedGame.of(env).rules_digest, "It")
+                    if policy.game.transform:
+                        raise ValueError(f"It needs the transform {policy.game.transform}.")
                 self._choose(place, first)
             except (KeyError, ValueError) as error:
                 raise ValueError(f"{name} cannot play this game. {error}") from error

@@ -19,13 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     _evaluating.check_outputs(args, [*args.cooperators, *args.defectors])
     game, playing = _evaluating.options(args)
-    result = torchrl_envs_ext.schelling(
-        _evaluating.population(args.cooperators),
-        _evaluating.population(args.defectors),
-        args.substrate,
-        **playing,
-        **game,
-    )
+    cooperators, defectors = _evaluating.populations(args, args.cooperators, args.defectors)
+    result = torchrl_envs_ext.schelling(cooperators, defectors, args.substrate, **playing, **game)
     _evaluating.say_inherited(args.substrate, result.settings, game)
     with _evaluating.writing(args, result):
         _evaluating.show(result.summary())

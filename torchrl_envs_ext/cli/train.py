@@ -11,7 +11,7 @@ from typing import Any
 
 import torchrl_envs_ext
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.cli import _arguments
+from torchrl_envs_ext.cli import _arguments, _own_code
 from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.training.logger import LOGGERS, FolderLogger
 from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
@@ -52,11 +52,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar=("{" + ",".join(_SHAPINGS) + "}", "KEY=VALUE"),
         help="shape the rewards, such as: shared share=0.5",
     )
+    _own_code.add_arguments(kept, "transform", "network")
+    kept.add_argument("--init", type=Path, metavar="CHECKPOINT", help="start from its weights")
+    kept.add_argument(
+        "--background",
+        nargs="+",
+        metavar="PLAYER",
+        help=f"fixed partners: checkpoints, bots' names or {_own_code.FORM}; or `past`",
+    )
+    kept.add_argument(
+        "--is-focal", nargs="+", choices=("1", "0"), help="for each place: 1 if it learns"
+    )
     for field in dataclasses.fields(TrainingSettings):
         kind, meaning = type(field.default), field.metadata["help"]
         form: dict[str, Any] = {"type": kind, "help": f"{meaning} (default: {field.default})"}
         if kind is bool:
-            form = {"action": "store_true", "default": None, "help": meaning}
+            action = argparse.BooleanOptionalAction if field.default else "store_true"
+            form = {"action": action, "default": None, "help": meaning}
+        elif field.name == "algorithm":
+            form |= {"metavar": f"{{ippo,mappo,{_own_code.FORM}}}"}
         else:
             form |= {"choices": field.metadata["valid"]} if kind is str else {"metavar": "N"}
         kept.add_argument(f"--{field.name.replace('_', '-')}", **form)
@@ -64,12 +78,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = _arguments.game_options(args)
-    for name in options.keys() & {*vars(args), "progress"}:
+    for name in options.keys() & {*vars(args), "progress"} - (
+        set() if args.is_focal else {"is_focal"}
+    ):
         raise ValueError(f"-o is for the game, and {name} is not. See `torchrl-envs train --help`.")
     given = {
         name: getattr(args, name) for name in ("minutes", "frames", "resume", *_NOT_STORED, *NAMES)
     }
     options |= {name: value for name, value in given.items() if value is not None}
+    options |= _pieces(args)
     shaping = args.shaping and _shaping(*args.shaping)
     logger = args.logger and FolderLogger(args.logger, args.out)
     try:
@@ -95,14 +112,35 @@ def run(args: argparse.Namespace) -> int:
     words = ["torchrl-envs", "evaluate", _as_argument(result.checkpoint)]
     words += ["--scenarios", args.substrate] if is_path(args.substrate) else []
     words += ["-o", f"rules={options['rules']!r}"] if "rules" in options else []
+    words += ["--network", _as_argument(args.network)] if args.network else []
+    words += ["--transform", _as_argument(args.transform)] if result.policy.game.transform else []
     print(f"Next: {shlex.join(words)}")
     return 0
 
 
-def _as_argument(path: Path) -> str:
+def _pieces(args: argparse.Namespace) -> dict[str, Any]:
+    given = {kind: _own_code.load(kind, getattr(args, kind)) for kind in ("transform", "network")}
+    if args.algorithm and (":" in args.algorithm or args.algorithm.endswith(".py")):
+        given["algorithm"] = _own_code.load("algorithm", args.algorithm)
+    if args.is_focal:
+        given["is_focal"] = [flag == "1" for flag in args.is_focal]
+    if args.background:
+        given["background"] = [_partner(name, args.network) for name in args.background]
+    return given | {"init": args.init}
+
+
+def _partner(name: str, network: str | None) -> Any:
+    if _own_code.is_named_by(name):
+        return _own_code.load("background", name)
+    is_file = name.endswith(".pt") or Path(name).is_file()
+    return _own_code.policies([name], network)[0] if is_file else name
+
+
+def _as_argument(path: Path | str) -> str:
     """Returns a path that no command takes for a flag, or for a scripted player."""
     text = str(path)
-    return f"./{text}" if text.startswith("-") or ":" in text.partition("/")[0] else text
+    is_player = ":" in text.partition("/")[0] and not _own_code.is_named_by(text)
+    return f"./{text}" if text.startswith("-") or is_player else text
 
 
 def _resume_command(args: argparse.Namespace) -> str:
@@ -115,6 +153,10 @@ def _resume_command(args: argparse.Namespace) -> str:
         flag, value = f"--{name.replace('_', '-')}", getattr(args, name)
         if value is not None and value is not False:
             words += [flag] if value is True else [flag, str(value)]
+    for kind in "transform", "network", "algorithm":
+        if _own_code.is_named_by(text := getattr(args, kind) or ""):
+            words += [f"--{kind}", _as_argument(text)]
+    words += ["--background", *args.background] if args.background else []
     for name, value in args.option:
         words += ["-o", f"{name}={value!r}"] if name in (*MACHINE, "rules") else []
     return shlex.join(words)

@@ -13,7 +13,7 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.envs.utils import set_exploration_type
 
 from torchrl_envs_ext import _compat
-from torchrl_envs_ext.collecting.direct import DirectLoop, can_play
+from torchrl_envs_ext.collecting.direct import ArrayPolicy, DirectLoop, can_play
 from torchrl_envs_ext.core import shortcuts
 from torchrl_envs_ext.core.base import SeededEnv
 from torchrl_envs_ext.core.env import SimulatorEnv
@@ -124,11 +124,13 @@ class Collector(torchrl.collectors.Collector, metaclass=_Dispatching):
         loop = RolloutLoop(self.env, policy, self._carrier, length, stacked)
         direct = None
         if self._carrier.device in (None, self.env.device) and can_play(self.env, buffer):
-            direct = DirectLoop(self.env, buffer, stacked, loop.unread, loop.is_random)
+            blind = loop.is_random or bool(isinstance(policy, ArrayPolicy) and policy.reads)
+            direct = DirectLoop(self.env, buffer, stacked, loop.unread, blind)
         try:
             with set_exploration_type(self.exploration_type):
                 for _ in range(length):
-                    self._ask(loop.policy, options)
+                    if not (direct and direct.asks(policy, self._carrier)):
+                        self._ask(loop.policy, options)
                     if direct and not direct.takes(self._carrier):
                         for step in direct.steps():
                             loop.recording.keep(step)

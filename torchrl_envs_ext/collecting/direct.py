@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,20 @@ from torchrl_envs_ext.core.env import SimulatorEnv
 from torchrl_envs_ext.core.leaves import BufferedLeaf, DrawnLeaf, Leaf
 from torchrl_envs_ext.core.transfer import is_remote
 from torchrl_envs_ext.protocol import Key
+
+
+class ArrayPolicy:
+    """A policy that needs no TensorDict in mid-episode. It must not edit its observations.
+
+    Attributes:
+        reads: The paths of those; none if it needs a TensorDict after all.
+    """
+
+    reads: Sequence[Key] = ()
+
+    def act_on(self, arrays: Sequence[Any], data: TensorDictBase) -> None:
+        """Puts new actions in an earlier step's input, given the simulator's own arrays."""
+        raise NotImplementedError
 
 
 def can_play(env: Any, batch: TensorDictBase) -> bool:
@@ -75,7 +89,8 @@ class DirectLoop:
         batch: Has passed `can_play`.
         large: The paths of the large observations.
         unread: Those of them that the policy does not read.
-        blind: Whether it only sets random actions. It can then be given one input again and again.
+        blind: Whether it only sets random actions, or is an `ArrayPolicy`. It can then be given one
+            input again and again.
     """
 
     def __init__(
@@ -97,6 +112,7 @@ class DirectLoop:
             return (PlacedTrack if leaf.key in unread else CopiedTrack)(leaf, batch)
 
         self._shown = [track(leaf) for leaf in env._outputs.shown]
+        self._by_key = {each.leaf.key: each for each in self._shown}
         self._paid = [StagedTrack(leaf, batch) for leaf in env._outputs.paid]
         self._drawn = [each for each in self._shown if isinstance(each.leaf, DrawnLeaf)]
         self._flags = [each for each in self._shown if isinstance(each.leaf, BufferedLeaf)]
@@ -109,14 +125,21 @@ class DirectLoop:
         self._other_values: list[list[torch.Tensor]] = []
         """By step: the entries that are not the env's."""
 
+    def asks(self, policy: Any, data: TensorDictBase) -> bool:
+        """Has an `ArrayPolicy` act, unless `data` shows the present step."""
+        if not (self._stale and isinstance(policy, ArrayPolicy)):
+            return False
+        policy.act_on([self._by_key[key].array(self._steps - 1) for key in policy.reads], data)
+        return True
+
     def takes(self, data: TensorDictBase) -> bool:
         """Records what the policy made of a step's input, if `advance` can go on from it."""
+        for track in self._copied:
+            track.settle()
         if self._stale:  # Only the actions are new.
             dicts = self._opened[1]
             self._other_values.append([dicts[node][name] for node, name in self._others.values()])
             return True
-        for track in self._copied:
-            track.settle()
         try:
             if self._tree is None:
                 self._learn_form(data)

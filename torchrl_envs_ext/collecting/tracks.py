@@ -36,6 +36,10 @@ class Track(abc.ABC):
     def shown(self, step: int) -> torch.Tensor:
         """Returns that result, for the policy."""
 
+    @abc.abstractmethod
+    def array(self, step: int) -> np.ndarray:
+        """Returns it as the simulator wrote it."""
+
     def read_buffer(self, step: int) -> None:
         """In place of `offer`, takes a step's result from the env's arrays."""
         raise NotImplementedError
@@ -68,6 +72,9 @@ class StagedTrack(Track):
         if self.leaf.is_cast:
             tensor = self._cast[step] = tensor.to(self.leaf.dtype)
         return tensor
+
+    def array(self, step: int) -> np.ndarray:
+        return self._staged[step]
 
     def replace(self, step: int, value: torch.Tensor) -> None:
         self._replaced[step] = value
@@ -103,6 +110,9 @@ class _LargeTrack(Track):
 
     def shown(self, step: int) -> torch.Tensor:
         return torch.from_numpy(self._latest)
+
+    def array(self, step: int) -> np.ndarray:
+        return self._latest
 
 
 class PlacedTrack(_LargeTrack):

@@ -116,6 +116,10 @@ def schelling(cooperators: Any, defectors: Any, substrate: Any, **options: Any) 
         {
             "cooperators": counts[name],
             **{f"{side}_return": r for side, r in zip(_SIDES, episode.pop("returns"), strict=True)},
+            **{
+                f"{s}_shaped_return": r
+                for s, r in zip(_SIDES, episode.pop("shaped", ()), strict=False)
+            },
             **episode,
         }
         for name, episodes in game.play(mixtures, shuffled=True).items()

@@ -17,6 +17,8 @@ from torchrl_envs_ext.policies.population import PlayerPopulation
 
 __all__ = ["CrossPlay", "cross_play"]
 
+_SHAPED = ("shaped_return", "partner_shaped_return")
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class CrossPlay:
@@ -39,7 +41,7 @@ class CrossPlay:
         table = pairings.mean()[[]]
         for pair, own in pairings:
             row = mean_and_interval("return", own["return"], confidence) | {
-                "partner_return": own["partner_return"].mean()
+                name: own[name].mean() for name in ("partner_return", *_SHAPED) if name in own
             }
             table.loc[pair, list(row)] = list(row.values())
         return table
@@ -113,6 +115,7 @@ def cross_play(policies: Any, substrate: Any, *, partners: Any = None, **options
                 strict=True,
             )
         )
+        | dict(zip(_SHAPED, episode.pop("shaped", ()), strict=False))
         | episode
         for key, episodes in played.items()
         for episode in episodes

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from torchrl_envs_ext import __version__, _checks
+from torchrl_envs_ext import __version__, _checks, _pieces
 from torchrl_envs_ext.core.base import check_float_dtype
 from torchrl_envs_ext.core.streams import seed_chain
 from torchrl_envs_ext.evaluation import schedule
@@ -27,6 +27,7 @@ from torchrl_envs_ext.meltingpot.engine import choose_engine
 from torchrl_envs_ext.meltingpot.scenarios.population import make_bots
 from torchrl_envs_ext.meltingpot.stock import source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.meltingpot.user_transform import check_maker
 from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.pool.cores import usable_cores
 from torchrl_envs_ext.video import write_video
@@ -60,6 +61,7 @@ class PlayOptions:
     num_workers: int | None = None
     worker_timeout: float | None = None
     progress: bool = True
+    transform: Any = None
 
     def __post_init__(self) -> None:
         for module in ("pandas", "scipy"):  # Now, and not after hours of play.
@@ -76,6 +78,8 @@ class PlayOptions:
                 raise ValueError(f"worker_timeout must be positive seconds, got {timeout!r}.")
             if self.num_workers == 0:
                 warnings.warn("worker_timeout has no effect with num_workers=0.", stacklevel=4)
+        if self.transform is not None:
+            check_maker(self.transform)
         check_float_dtype(self.float_dtype)
         self.deterministic = _checks.flag("deterministic", self.deterministic)
         self.progress = _checks.flag("progress", self.progress)
@@ -106,6 +110,7 @@ class PlayOptions:
                 side: bots and {name: bot.identity for name, bot in bots.items()}
                 for side, bots in populations.items()
             },
+            **({} if self.transform is None else {"transform": _pieces.name_of(self.transform)}),
             "runs_on": {side: runs_on(bots or {}) for side, bots in populations.items()},
             "torchrl_envs_ext": __version__,
             "dm-meltingpot": source.version(),

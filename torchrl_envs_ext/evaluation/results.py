@@ -45,7 +45,10 @@ class Evaluation:
         table = pandas.DataFrame(rows)
         self._measured = "focal_events" in table
         measures = stored.MEASURE_COLUMNS if self._measured else []
-        table = table[stored.COLUMNS + measures + (stored.EVENT_COLUMNS if measures else [])]
+        shaped = [stored.SHAPED_RETURN] * (stored.SHAPED_RETURN in table)
+        table = table[
+            stored.COLUMNS + shaped + measures + (stored.EVENT_COLUMNS if measures else [])
+        ]
         self.episodes = table = table.astype(dict.fromkeys([BACKGROUND_RETURN, *measures], float))
         self.settings, self._ranges, self._published = dict(settings), ranges, published
         if ranges is not None:
@@ -70,6 +73,8 @@ class Evaluation:
                 **mean_and_interval(RETURN, own[RETURN], confidence),
             }
             rows[name][BACKGROUND_RETURN] = own[BACKGROUND_RETURN].mean()
+            if stored.SHAPED_RETURN in own:
+                rows[name][stored.SHAPED_RETURN] = own[stored.SHAPED_RETURN].mean()
             if self._ranges is not None:
                 rows[name] |= mean_and_interval(_SCORE, own[_SCORE], confidence, "score")
         return self._pandas.DataFrame.from_dict(rows, orient="index").rename_axis("scenario")

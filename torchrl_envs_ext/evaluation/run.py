@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -39,6 +39,7 @@ def evaluate(
     seed: int = 0,
     names_by_role: NamesByRole | None = None,
     background: Any = None,
+    transform: Callable[[], Any] | None = None,
     baselines: str | os.PathLike[str] | None = None,
     deterministic: bool = False,
     observations: str = "rgb",
@@ -70,6 +71,8 @@ def evaluate(
         names_by_role: Which of the population may fill each role; by default all that were
             trained for it. A role that no focal player has warns.
         background: A population in place of the scenarios' own bots, for cross-play.
+        transform: A function of no arguments that makes a TorchRL transform, through which the
+            focal players see the game. Scores stay the game's own; "focal_shaped_return" is added.
         baselines: DeepMind's results file, to add normalised scores and its agents' own.
         deterministic: Whether focal policies take their most likely action, or sample.
         observations: "rgb" or "tiles", for a policy with no `in_keys` to say which.
@@ -89,10 +92,9 @@ def evaluate(
             by default. Giving it asks for workers.
         progress: Whether to show a progress bar on a terminal.
         **game: Changes all the games: `ascii_map`, `component_overrides`, `prefab_overrides`,
-            `add_components`, `rules`,
-            `roles`, `num_players` and `is_focal`, as for `MeltingpotScenarioEnv`. A substrate
-            that the policies were trained on has their changes too, unless `stock=True`, and
-            `variant` picks one of their variants.
+            `add_components`, `rules`, `roles`, `num_players` and `is_focal`, as for
+            `MeltingpotScenarioEnv`. A substrate that the policies were trained on has their
+            changes too, unless `stock=True`, and `variant` picks one of their variants.
     """
     options = PlayOptions(
         episodes,
@@ -106,6 +108,7 @@ def evaluate(
         num_workers,
         worker_timeout,
         progress,
+        transform,
     )
     if baselines is not None and (max_steps is not None or background is not None):
         raise ValueError(
@@ -146,7 +149,9 @@ def evaluate(
                 **settings,
                 "torchrl_envs_ext": None,  # A seed plays the same episodes in every release.
                 "scenarios": {each.name: fingerprints.of_game(each) for each in populated},
-                "policies": fingerprints.of_policies(sides),
+                "policies": fingerprints.of_policies(
+                    sides | ({} if transform is None else {"transform": transform})
+                ),
             }
             earlier, keep = progress_file.resume(run), progress_file.add
         for each in populated if videos else ():  # First, so that a failure costs no episodes.
@@ -179,7 +184,9 @@ def _populate(
         settings["runs_on"]["background"] |= runs_on(theirs.bots)
         engine = engines[game.blueprint]
         populated.append(
-            PopulatedGame(name, game.blueprint, [ours, theirs], engine, options.max_steps)
+            PopulatedGame(
+                name, game.blueprint, [ours, theirs], engine, options.max_steps, options.transform
+            )
         )
     roles = (role for game in games.values() for role in game.scenario.side(True).values())
     check_roles_used(names_by_role, "focal", roles)

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchrl_envs_ext.evaluation.episodes import IN_EPISODE, PopulatedGame, Results
+from torchrl_envs_ext.evaluation.episodes import PopulatedGame, Results
+from torchrl_envs_ext.evaluation.matches import IN_EPISODE
 from torchrl_envs_ext.pool.errors import WorkerError
 from torchrl_envs_ext.pool.supervisor import WorkerPool
 from torchrl_envs_ext.protocol import (

@@ -10,6 +10,8 @@ from typing import Any
 from torchrl_envs_ext.meltingpot.rewards.definitions import MEASURES
 
 RETURN, BACKGROUND_RETURN = "focal_per_capita_return", "background_per_capita_return"
+SHAPED_RETURN = "focal_shaped_return"
+"""Only with a transform."""
 SIDES = ("focal", "background")
 GROUPS = (*SIDES, "all")
 """The players whose social measures are taken."""
@@ -88,6 +90,8 @@ def _check_returns(episode: Any) -> None:
     _expect(episode, "seed", _is_count)
     _expect(episode, "steps", lambda value: _is_count(value) and 0 < value < 2**63)
     _expect(episode, "focal_player_names", bool)
+    if SHAPED_RETURN in episode:
+        _expect(episode, SHAPED_RETURN, _is_number)
     for side in SIDES:
         _check_side(episode, side)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.rewards.definitions import ATTACKS, MEASURES, equality
+from torchrl_envs_ext.meltingpot.rewards.definitions import MEASURES, equality
 
 
 class Tallies:
@@ -19,21 +19,25 @@ class Tallies:
     """
 
     def __init__(self, shape: tuple[int, ...], events: Sequence[str]) -> None:
-        self._frames = 0
-        self._paid_frames, self._paid_times, self._attacked_frames = np.zeros((3, *shape), np.int64)
+        self.frames = np.zeros(shape[0], np.int64)
+        self._paid_steps, self._paid_times, self._removed_frames = np.zeros((3, *shape), np.int64)
         self._events = {name: np.zeros(shape, np.int64) for name in events}
-        self._attacks = [name for attack in ATTACKS if (name := f"{attack}_target") in events]
 
-    def add(self, rewards: np.ndarray, events: Mapping[str, np.ndarray]) -> None:
-        """Takes one frame."""
-        self._frames += 1
-        paid = rewards > 0
-        self._paid_frames += paid
-        self._paid_times += paid * self._frames
+    def add(
+        self,
+        rows: np.ndarray,
+        frames: np.ndarray,
+        rewards: np.ndarray,
+        events: Mapping[str, np.ndarray],
+        on_map: np.ndarray,
+    ) -> None:
+        """Takes one step. `frames` and `on_map` are for `rows`, and the others for all."""
+        self._removed_frames[rows] += ~on_map * (frames - self.frames[rows])[:, None]
+        self.frames[rows], paid = frames, rewards > 0
+        self._paid_steps += paid
+        self._paid_times += paid * self.frames[:, None]
         for name, total in self._events.items():
             total += events[name]
-        if self._attacks:
-            self._attacked_frames += sum(events[name] for name in self._attacks) > 0
 
     def events(self, row: int, players: Sequence[int]) -> dict[str, int]:
         return {name: int(total[row, players].sum()) for name, total in self._events.items()}
@@ -42,12 +46,12 @@ class Tallies:
         """Returns what `social_measures` gives for some players, with None in place of NaN."""
         if not players:
             return dict.fromkeys(MEASURES)
-        paid = self._paid_frames[row, players]
+        paid = self._paid_steps[row, players]
         times = self._paid_times[row, players][paid > 0] / paid[paid > 0]
-        attacked = self._attacked_frames[row, players].mean() / self._frames
+        removed = self._removed_frames[row, players].mean() / self.frames[row]
         return {
             "collective_return": float(returns.sum()),
             "equality": equality(returns),
             "sustainability": float(times.mean()) if len(times) else None,
-            "peace": float(1 - attacked) if self._events else None,
+            "peace": float(1 - removed),
         }

@@ -71,26 +71,32 @@ class TwoSidedGame:
     def play(
         self, mixtures: Mapping[str, tuple[Side, Side, Sequence[bool]]], shuffled: bool
     ) -> dict[str, list[dict[str, Any]]]:
-        """Returns each mixture's episodes, with each side's mean return under "returns"."""
+        """Returns each mixture's episodes, with each side's mean return under "returns".
+
+        With a transform, "shaped" has those of its rewards.
+        """
         blueprint = self._blueprint
         engine, max_steps = self.options.engines([blueprint])[blueprint], self.options.max_steps
         populated = [
             PopulatedGame(
                 name,
                 blueprint,
-                [Mixture(blueprint.roles, sides, first, shuffled)],
+                [Mixture(blueprint.roles, both, first, shuffled)],
                 engine,
                 max_steps,
+                self.options.transform,
             )
-            for name, (*sides, first) in mixtures.items()
+            for name, (*both, first) in mixtures.items()
         ]
         episodes: dict[str, list[dict[str, Any]]] = {name: [] for name in mixtures}
         for row in self.options.play(populated):
-            returns = np.array(row["focal_player_returns"])
             first = np.array([name.startswith("0/") for name in row["focal_player_names"]])
-            means = [returns[own].mean() if own.any() else np.nan for own in (first, ~first)]
             kept = {name: row[name] for name in ("episode", "seed", "steps")}
-            episodes[row["scenario"]].append({**kept, "returns": means})
+            for key, source in ("returns", "focal_player_returns"), ("shaped", "shaped_returns"):
+                if source in row:
+                    sides = [np.array(row[source])[own] for own in (first, ~first)]
+                    kept[key] = [each.mean() if len(each) else np.nan for each in sides]
+            episodes[row["scenario"]].append(kept)
         return episodes
 
     def settings(self, **sides: Side) -> dict[str, Any]:

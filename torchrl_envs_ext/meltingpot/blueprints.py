@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from torchrl_envs_ext import _checks
+from torchrl_envs_ext import _checks, _engine
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.folders import reading
 from torchrl_envs_ext.meltingpot.keys import COLLECTIVE_REWARD
-from torchrl_envs_ext.meltingpot.native import _engine, games
+from torchrl_envs_ext.meltingpot.native import games
 from torchrl_envs_ext.meltingpot.observing import extras
 from torchrl_envs_ext.meltingpot.rules.library import compile_rules
 from torchrl_envs_ext.meltingpot.stock import checked, source
@@ -29,7 +29,9 @@ def config_of(substrate: Any) -> Any:
 
 
 def make_blueprint(substrate: Any, *, rules: Any = None, **arguments: Any) -> Blueprint:
-    """Takes `Blueprint`'s arguments, but `rules` is a path."""
+    """Takes `Blueprint`'s arguments, but `rules` is a path. A blueprint is taken as it is."""
+    if isinstance(substrate, Blueprint):
+        return substrate
     folder = Path(substrate) if reading.is_path(substrate) else None
     if folder is not None:
         substrate, own = config_of(folder), folder.expanduser() / reading.RULES

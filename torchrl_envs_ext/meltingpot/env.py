@@ -84,7 +84,8 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
         extra_observations: Any of "POSITION", "ORIENTATION", "ON_MAP" and "VISIBLE_PLAYERS".
         watch: Kinds whose `objects()` are in every step, under `("objects", kind)`.
         downsample: Makes each side of the players' "RGB" this many times smaller.
-        events: Adds each player's counts of the step's events, under `(group, "events")`.
+        events: Adds each player's counts of the step's events, under `(group, "events")`, and
+            whether it is in the game, under `(group, "on_map")`.
         engine: "native", "lua", or "auto": native unless the game has Lua of its own, or
             settings that only the Lua knows.
         num_threads: The native engine's threads in each process. By default the usable
@@ -177,6 +178,7 @@ class MeltingpotEnv(PlayersEnv, ResumableEnv):
             _checks.flag("world_rgb", world_rgb),
             only,
             events,
+            on_map=events,
             extras=extras.checked_names(() if extra_observations is None else extra_observations),
             downsample=_checks.integer("downsample", downsample, minimum=1),
             watched=() if watch is None else checked_kinds(watch, blueprint.kinds),

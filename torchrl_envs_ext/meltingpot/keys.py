@@ -15,6 +15,9 @@ COLLECTIVE_REWARD = (PLAYERS, "COLLECTIVE_REWARD")
 OBJECTS = (WORLD, "objects")
 """A kind and a field follow."""
 VARIANT = (WORLD, "variant")
+ON_MAP = ("on_map",)
+"""Whether a player is in the game. It comes with the events, and is no observation."""
+BACKGROUND_REWARD = (WORLD, "background_reward")
 RAW_REWARD = "raw_reward"
 """Under a group, the game's own reward where a transform has shaped it."""
 
@@ -30,6 +33,8 @@ class ObservationOptions:
     """If given, the engine's other observations are left out."""
     events: bool = False
     """Whether each player's counts of the step's events are given too."""
+    on_map: bool = False
+    background_rewards: bool = False
     players: tuple[int, ...] | None = None
     """If given, only these players' own observations are given, or drawn."""
     extras: tuple[str, ...] = ()

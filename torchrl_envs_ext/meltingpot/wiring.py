@@ -11,6 +11,7 @@ from torchrl_envs_ext.meltingpot.keys import (
     ACTION,
     COLLECTIVE_REWARD,
     OBJECTS,
+    ON_MAP,
     PLAYERS,
     REWARD,
     VARIANT,
@@ -71,9 +72,11 @@ class Wiring:
         self.tiled: dict[Key, tuple[str, ...]] = {}
         self.shrunk: dict[Key, tuple[str, ...]] = {}
         self.extras: dict[Key, list[int]] = {(PLAYERS, name): [*shown] for name in options.extras}
+        if options.on_map:
+            self.extras[ON_MAP] = [*shown]
         for key in self.extras:
             offered.pop(key, None)  # The config may list stock's own, which is the same.
-            shape, dtype = extras.form(key[1], players)
+            shape, dtype = extras.form(key[-1].upper(), players)
             fields[key] = Field((len(shown), *shape), dtype)
         for key, names in offered.items():
             only = options.only

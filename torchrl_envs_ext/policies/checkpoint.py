@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import io
 import os
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from torchrl_envs_ext import _pieces
 from torchrl_envs_ext._files import write_whole
 from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.network import PlayerNetwork
@@ -29,6 +31,7 @@ FORMAT = "torchrl_envs_ext.policy"
 VERSION = 3
 TRAINING_FORMAT = "torchrl_envs_ext.training"
 ARCHITECTURE = "PlayerNetwork"
+_FOREIGN = "is damaged, or was not written by save_policy."
 
 
 def save_policy(
@@ -92,32 +95,55 @@ def _with_python_scalars(value: Any) -> Any:
 
 
 def _own_part(policy: PlayerPolicy) -> dict[str, Any]:
-    weights = {name: value.cpu() for name, value in policy.network.state_dict().items()}
+    weights = {
+        name: value.cpu() if isinstance(value, torch.Tensor) else value
+        for name, value in policy.network.state_dict().items()
+    }
     roles = {} if policy.roles is None else {"roles": list(policy.roles)}
     return {"weights": weights, "game": policy.game.to_dict(), **roles}
 
 
 def _stored_game(content: Mapping[str, Any], part: Mapping[str, Any]) -> TrainedGame:
     if content["version"] >= 3:
-        return TrainedGame.from_arguments(part["game"], part["game"]["action_names"])
+        game = TrainedGame.from_arguments(part["game"], part["game"]["action_names"])
+        return dataclasses.replace(game, transform=part["game"].get("transform"))
     # Before version 3, only `train` kept more of the game than its name.
     state = content["training_state"]
     by_train = isinstance(state, Mapping) and state.get("format") == TRAINING_FORMAT
     return TrainedGame.from_arguments(state["recipe"] if by_train else content["config"])
 
 
-def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> Any:
+def load_policy(
+    path: str | os.PathLike[str],
+    *,
+    group: str | None = None,
+    network: Callable[[Any], torch.nn.Module] | None = None,
+) -> Any:
     """Reads what `save_policy` wrote, onto the CPU. It needs no env, and runs no code.
 
     Args:
         path: The file.
         group: The group that the policy is to play, if not the saved one.
+        network: The function that made a network of your own, since the file holds no code.
 
     Returns:
         A `PlayerPolicy`, or a `PlayerPopulation` if the file has several.
     """
-    name, data = repr(os.fspath(path)), io.BytesIO(Path(path).read_bytes())
-    foreign = f"{name} is damaged, or was not written by save_policy."
+    name = repr(os.fspath(path))
+    content = read_checkpoint(Path(path).read_bytes(), name)
+    if network is not None and not is_custom(content):
+        raise ValueError(f"{name} has the built-in network. Leave out `network`.")
+    return build_policy(content, name, group, network)
+
+
+def is_custom(content: Mapping[str, Any]) -> bool:
+    """Tells whether a checkpoint needs the user's `network`."""
+    return isinstance(content.get("config"), Mapping) and "custom" in content["config"]
+
+
+def read_checkpoint(file: bytes, name: str) -> Mapping[str, Any]:
+    """Returns the values in a checkpoint of a known version."""
+    data, foreign = io.BytesIO(file), f"{name} {_FOREIGN}"
     try:
         if part := zipfile.ZipFile(data).testzip():  # torch.load checks no sums.
             raise zipfile.BadZipFile(f"The checksum of {part} does not match.")
@@ -133,16 +159,34 @@ def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> An
             f"{name} has the architecture {content.get('architecture')!r}, and this release reads "
             f"{ARCHITECTURE!r}. Upgrade torchrl_envs_ext."
         )
+    return content
+
+
+def build_policy(content: Mapping[str, Any], name: str, group: str | None, make: Any) -> Any:
+    """Takes what `read_checkpoint` gave, and `load_policy`'s arguments."""
     try:
+        if is_custom(content) and make is None:
+            raise ValueError(
+                f"{name} has a network of your own, and a checkpoint holds no code. Pass that "
+                f"function, {content['config']['custom']['name']}, as `network`; on the command "
+                "line, --network FILE.py:NAME."
+            )
         tiles = content["tiles"]
         atlas = None if tiles is None else files.from_bytes(tiles.numpy().tobytes(), name)
         renderer = None if atlas is None else TileRenderer(atlas)
 
         def build(part: Mapping[str, Any]) -> PlayerPolicy:
             game = _stored_game(content, part)
-            with torch.device("meta"):  # Draws no random weights, and trusts no size.
-                network = PlayerNetwork._from_config(content["config"], renderer, game)
-            network.load_state_dict(part["weights"], assign=True)
+            if is_custom(content):
+                with torch.random.fork_rng([]), torch.device("cpu"):
+                    network = PlayerNetwork._from_config(content["config"], renderer, game, make)
+                with _pieces.blaming("network", make, f"does not fit the weights in {name}"):
+                    network.load_state_dict(part["weights"])
+                network.eval()  # As it acted in training.
+            else:
+                with torch.device("meta"):  # Draws no random weights, and trusts no size.
+                    network = PlayerNetwork._from_config(content["config"], renderer, game)
+                network.load_state_dict(part["weights"], assign=True)
             member = PlayerPolicy(network, group=group or content["group"])
             member.roles = tuple(part["roles"]) if "roles" in part else None
             return member
@@ -155,5 +199,5 @@ def load_policy(path: str | os.PathLike[str], *, group: str | None = None) -> An
             policy = build(content)
         policy.training_state = content["training_state"]
     except (LookupError, TypeError, AttributeError, RuntimeError) as error:
-        raise ValueError(f"{foreign} ({type(error).__name__}: {error})") from error
+        raise ValueError(f"{name} {_FOREIGN} ({type(error).__name__}: {error})") from error
     return policy

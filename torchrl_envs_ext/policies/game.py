@@ -32,6 +32,7 @@ class TrainedGame:
         action_names: What each action does; None if that was not recorded.
         rules_digest: That of the user's rules, which must then be passed again.
         folder: For a game of the user's own, its folder's name.
+        transform: The name of the transform that made its observations, if one did.
     """
 
     substrate: str | None = None
@@ -39,6 +40,7 @@ class TrainedGame:
     action_names: tuple[str, ...] | None = None
     rules_digest: str | None = None
     folder: str | None = None
+    transform: str | None = None
 
     @classmethod
     def of(cls, env: Any) -> Self:
@@ -72,7 +74,11 @@ class TrainedGame:
 
     def to_dict(self) -> dict[str, Any]:
         actions = None if self.action_names is None else list(self.action_names)
-        own = {name: vars(self)[name] for name in ("rules_digest", "folder") if vars(self)[name]}
+        own = {
+            name: vars(self)[name]
+            for name in ("rules_digest", "folder", "transform")
+            if vars(self)[name]
+        }
         return {"substrate": self.substrate, **self.arguments, "action_names": actions, **own}
 
     def check_rules(self, digest: str | None, whose: str) -> None:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import torch
 from torch import nn
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext.policies.custom import CustomTorso, describe_env
 from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.permitted import PERMITTED_OBSERVATIONS
 from torchrl_envs_ext.tiles.encoder import TileEncoder
+from torchrl_envs_ext.tiles.pixel_encoder import PixelEncoder
 from torchrl_envs_ext.tiles.renderer import TileRenderer
 
 __all__ = ["PlayerNetwork"]
@@ -38,6 +40,9 @@ class PlayerNetwork(nn.Module):
             an 8x8 convolution of stride 8, divided by the env's `downsample`.
         memory: Adds an LSTM. A call then also takes its state, `(..., 2, hidden)` or None, and
             `is_init`, which blanks that; and returns the outputs and the next state.
+        network: A function of the env that makes a module from observations to features, in
+            place of the picture's encoder. `channels` and `cell_features` are then not used.
+        also_reads: Names of further observations, such as those that a transform adds.
 
     Attributes:
         config: Plain values that describe the architecture.
@@ -59,6 +64,8 @@ class PlayerNetwork(nn.Module):
         channels: Sequence[int] | None = None,
         cell_features: int = 16,
         memory: bool = False,
+        network: Callable[[Any], nn.Module] | None = None,
+        also_reads: Sequence[str] = (),
     ) -> None:
         super().__init__()
         group = chosen_group(env, group)
@@ -66,7 +73,7 @@ class PlayerNetwork(nn.Module):
         shapes = {name: list(spec.shape[lead:]) for name, spec in specs.items()}
         mode = "tiles" if "TILES" in shapes else "rgb"
         picture = shapes.get(_PICTURES[mode], [])
-        if len(picture) != 3 or (mode == "rgb" and picture[-1] != 3):
+        if network is None and (len(picture) != 3 or (mode == "rgb" and picture[-1] != 3)):
             raise ValueError(
                 f'The group {group!r} has no "TILES", and no "RGB" of shape (height, width, 3). '
                 "Pass the env without transforms of its pictures."
@@ -76,7 +83,8 @@ class PlayerNetwork(nn.Module):
         if outputs is None:
             outputs = env.full_action_spec[group, "action"].space.n
         permitted = getattr(env, "permitted_observations", PERMITTED_OBSERVATIONS)
-        vectors = sorted(permitted.intersection(shapes) - {"RGB"})
+        further = {_checks.one_of("observation", name, shapes) for name in also_reads}
+        vectors = sorted((permitted.intersection(shapes) - {"RGB"}) | further)
         config = {
             "observations": mode,
             "substrate": getattr(getattr(env, "base_env", env), "substrate_name", None),
@@ -94,7 +102,10 @@ class PlayerNetwork(nn.Module):
             config["downsample"] = downsample
         if mode == "rgb" and any(side % _patch(config) for side in picture[:2]):
             config["padded"] = True  # A checkpoint without it cuts the remainder off.
-        self._build(config, env.tile_renderer() if mode == "tiles" else None)
+        if network is not None:
+            names = [_PICTURES[mode]] * bool(picture) + vectors
+            config["custom"] = describe_env(env, {n: specs[n] for n in names}, lead, network)
+        self._build(config, env.tile_renderer() if mode == "tiles" else None, network)
         self.game = TrainedGame.of(env)
         self.to(env.device)
 
@@ -104,26 +115,32 @@ class PlayerNetwork(nn.Module):
         config: Mapping[str, Any],
         renderer: TileRenderer | None,
         game: TrainedGame | None = None,
+        make: Callable[[Any], nn.Module] | None = None,
     ) -> Self:
         network = cls.__new__(cls)
         nn.Module.__init__(network)
-        network._build(dict(config), renderer)
+        network._build(dict(config), renderer, make)
         network.game = game or TrainedGame()
         return network
 
-    def _build(self, config: dict[str, Any], renderer: TileRenderer | None) -> None:
+    def _build(self, config: dict[str, Any], renderer: TileRenderer | None, make: Any) -> None:
         self.config = config
         self.observation_names = (_PICTURES[config["observations"]], *config["vectors"])
         # Not a submodule: losses and collectors would copy its sprites with every update.
         vars(self)["tile_renderer"] = renderer
         hidden, cell, channels = config["hidden"], config["cell_features"], config["channels"]
-        grid = config["picture"][:2]
-        self.torso: nn.Module = (
-            _PixelEncoder(config)
-            if renderer is None
-            else TileEncoder(renderer, hidden, grid=grid, embedding_dim=cell, channels=channels)
-        )
         width = hidden + sum(map(math.prod, config["vectors"].values()))
+        self.torso: Any
+        if self.is_custom:
+            self.torso = CustomTorso(make, config, renderer)
+            self.observation_names, width = self.torso.names, self.torso.out_features
+        elif renderer is None:
+            self.torso = _pixel_encoder(config)
+        else:
+            grid = config["picture"][:2]
+            self.torso = TileEncoder(
+                renderer, hidden, grid=grid, embedding_dim=cell, channels=channels
+            )
         if self.has_memory:  # The head sees the present beside it, which speeds early learning.
             self.lstm, width = nn.LSTMCell(width, hidden), width + hidden
         last = nn.Linear(hidden, config["outputs"])
@@ -136,17 +153,21 @@ class PlayerNetwork(nn.Module):
     def has_memory(self) -> bool:
         return self.config.get("memory", False)
 
-    def forward(self, picture: torch.Tensor, *vectors: Any) -> Any:
-        self._check_picture(picture.shape[-3:])
+    @property
+    def is_custom(self) -> bool:
+        """Whether it was made with `network`."""
+        return "custom" in self.config
+
+    def forward(self, *observed: Any) -> Any:
         if not self.has_memory:
-            return self.head(self._with_vectors(self.torso(picture), vectors))
-        *observed, memory, is_init = vectors
+            return self.head(self._features(*observed))
+        *seen, memory, is_init = observed
         if is_init is None or (memory is None and not is_init.all()):
             raise ValueError(
                 'A network with memory needs "is_init", and its "memory" of the step before. '
                 "Use env.append_transform(policy.memory_transform(env))."
             )
-        features = self._with_vectors(self.torso(picture), observed)
+        features = self._features(*seen)
         if memory is None:
             memory = features.new_zeros(*features.shape[:-1], 2, self.lstm.hidden_size)
         memory = memory.masked_fill(is_init.view(*is_init.shape, 1, 1), 0).view_as(memory)
@@ -156,6 +177,14 @@ class PlayerNetwork(nn.Module):
     def _remember(self, features: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
         state = memory.reshape(-1, *memory.shape[-2:]).unbind(1)
         return torch.stack(self.lstm(features.reshape(len(state[0]), -1), state), 1).view_as(memory)
+
+    def _features(self, picture: torch.Tensor, *vectors: torch.Tensor) -> torch.Tensor:
+        if self.is_custom:
+            return self.torso(picture, *vectors)
+        self._check_picture(picture.shape[-3:])
+        if self.tile_renderer is None and not self.config.get("padded"):
+            picture = picture[..., : self.torso.size[0], : self.torso.size[1], :]
+        return self._with_vectors(self.torso(picture), vectors)
 
     def _check_picture(self, shape: Sequence[int]) -> None:
         compared = 3 if self.tile_renderer is None else 2  # Tiles may have any depth.
@@ -168,43 +197,30 @@ class PlayerNetwork(nn.Module):
     def _with_vectors(
         self, features: torch.Tensor, vectors: Sequence[torch.Tensor]
     ) -> torch.Tensor:
-        parts = [features]
-        for vector, shape in zip(vectors, self.config["vectors"].values(), strict=True):
-            flat = vector.to(features.dtype).reshape(*features.shape[:-1], math.prod(shape))
-            parts.append(flat.sign() * flat.abs().log1p())  # Counts and rewards have no bound.
-        return torch.cat(parts, -1)
+        if not self.config["vectors"]:
+            return features
+        shapes = zip(vectors, self.config["vectors"].values(), strict=True)
+        lead = features.shape[:-1]
+        flat = torch.cat(
+            [each.to(features.dtype).reshape(*lead, math.prod(shape)) for each, shape in shapes], -1
+        )
+        # Counts and rewards have no bound.
+        return torch.cat([features, flat.abs().log1p().copysign(flat)], -1)
 
 
 def _patch(config: Mapping[str, Any]) -> int:
     return max(PATCH // config.get("downsample", 1), 1)
 
 
-class _PixelEncoder(nn.Module):
-    _padding = (0, 0, 0, 0)
-
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        super().__init__()
-        size, width, patch = config["picture"][:2], config["cell_features"], _patch(config)
-        if config.get("padded"):
-            self._padding = (0, -size[1] % patch, 0, -size[0] % patch)
-            size = size[0] + self._padding[3], size[1] + self._padding[1]
-        self.layers = nn.Sequential(nn.Conv2d(3, width, patch, patch), nn.ReLU())
-        for wider in config["channels"]:
-            self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
-            width = wider
-        self.linear = nn.Linear((size[0] // patch) * (size[1] // patch) * width, config["hidden"])
-
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        features = self.linear(self.cells(pixels)).relu()
-        return features.reshape(*pixels.shape[:-3], self.linear.out_features)
-
-    def cells(self, pixels: torch.Tensor) -> torch.Tensor:
-        if pixels.dtype != torch.uint8:
-            raise ValueError(f"Expected the env's own uint8 pixels, got {pixels.dtype}.")
-        flat = pixels.reshape(-1, *pixels.shape[-3:]).movedim(-1, 1).to(self.linear.weight.dtype)
-        if any(self._padding):
-            flat = nn.functional.pad(flat, self._padding)
-        return self.layers(flat / 127.5 - 1).flatten(1)
+def _pixel_encoder(config: Mapping[str, Any]) -> PixelEncoder:
+    patch, size = _patch(config), config["picture"][:2]
+    return PixelEncoder(
+        size if config.get("padded") else [side - side % patch for side in size],
+        config["hidden"],
+        cell_features=config["cell_features"],
+        channels=config["channels"],
+        patch=patch,
+    )
 
 
 def chosen_group(env: Any, group: str | None) -> str:

@@ -27,12 +27,13 @@ class PlayerPolicy(ProbabilisticActor):
     Args:
         source: A Melting Pot env, or a `PlayerNetwork` to share.
         group: By default the env's first group, or "agents" for a network.
-        **kwargs: With an env: `PlayerNetwork`'s `hidden`, `channels`, `cell_features` and
-            `memory`.
+        **kwargs: With an env: `PlayerNetwork`'s `hidden`, `channels`, `cell_features`,
+            `memory`, `network` and `also_reads`.
 
     Attributes:
         training_state: What `save_policy` was given, after `load_policy`; else None.
         roles: The roles that it plays as a bot, unless `names_by_role` is given; None for all.
+        batched: Whether it gets a real batch as a bot. A network of the user's own does.
     """
 
     training_state: Any = None
@@ -63,7 +64,7 @@ class PlayerPolicy(ProbabilisticActor):
             return_log_prob=True,
             log_prob_key=(group, "action_log_prob"),
         )
-        self.group = group
+        self.group, self.batched = group, network.is_custom
 
     @property
     def network(self) -> PlayerNetwork:

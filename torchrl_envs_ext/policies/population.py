@@ -61,7 +61,8 @@ class PlayerPopulation(Mapping[str, PlayerPolicy]):
             return first
         actions = max(game.action_names or () for game in games) or None
         digest = max(game.rules_digest or "" for game in games) or None
-        return TrainedGame(action_names=actions, rules_digest=digest)
+        transform = max(game.transform or "" for game in games) or None
+        return TrainedGame(action_names=actions, rules_digest=digest, transform=transform)
 
     def __getitem__(self, name: str) -> PlayerPolicy:
         return self._members[name]

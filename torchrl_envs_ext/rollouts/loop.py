@@ -79,7 +79,7 @@ def _reads(policy: Any, path: Key) -> bool:
 def _ends_no_episode(transform: Any) -> bool:
     """Tells whether a transform is known to leave the done flags alone."""
     kind = type(transform)
-    if kind is envs.Compose:
+    if kind is envs.Compose or getattr(transform, "_only_composes", False):
         return all(map(_ends_no_episode, transform))
     if kind is envs.StepCounter:
         return transform.max_steps is None

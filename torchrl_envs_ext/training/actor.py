@@ -3,72 +3,108 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from tensordict import TensorDictBase
 
-from torchrl_envs_ext.training.actor_critics import ActorCritics, NetworkInputs
+from torchrl_envs_ext._compat import entry, plain_entries
+from torchrl_envs_ext.collecting.direct import ArrayPolicy
+from torchrl_envs_ext.meltingpot.keys import PLAYERS
+from torchrl_envs_ext.meltingpot.user_transform import GROUP
+from torchrl_envs_ext.training.actor_critics import ActorCritics
+from torchrl_envs_ext.training.passes import TorchPasses
+from torchrl_envs_ext.training.roster import Roster
 
-GROUP = "agents"
+
+class Played(NamedTuple):
+    """What the actor worked out for a batch, each `(steps, worlds, players, ...)`."""
+
+    member: torch.Tensor
+    log_prob: torch.Tensor
+    features: torch.Tensor
+    starts: torch.Tensor
+    """`(steps, worlds, 1)`."""
+    first_memory: torch.Tensor | None
+    """`(worlds, players, 2 * hidden)`, before the batch."""
+    later_memory: torch.Tensor | None
+    """After each step."""
 
 
 def observations_in(data: TensorDictBase, networks: ActorCritics) -> list[torch.Tensor]:
-    observations = data.get((GROUP, "observation"))
-    return [observations.get(name) for name in networks.members[0].network.observation_names]
+    seen = entry(data, (GROUP, PLAYERS))
+    return [entry(seen, (name,)) for name in networks.observation_names]
 
 
-class Actor:
+class Actor(ArrayPolicy):
     """Draws members into places at the start of each episode, and keeps their memories.
-
-    Args:
-        places: For each variant, the role of each player.
 
     Attributes:
         members: `(worlds, players)`: who plays now.
-        memory: `(worlds, players, 2, hidden)`; None without an LSTM.
+        memory: `(worlds * players, 2 * hidden)`; None without an LSTM.
     """
 
-    def __init__(self, networks: ActorCritics, env: Any, places: Sequence[Sequence[str]]) -> None:
-        self._networks, self._env, self._device = networks, env, env.device
-        # The members for a role are consecutive.
-        firsts = [
-            [networks.roles.index(r) if r in networks.roles else 0 for r in each] for each in places
-        ]
-        self._firsts = torch.tensor(firsts, device=env.device)
-        self._choices = networks.roles.count(networks.roles[0])
-        self.assign(self._firsts[0].repeat(*env.batch_size, 1))
+    def __init__(
+        self, networks: ActorCritics, passes: TorchPasses, roster: Roster, env: Any, steps: int
+    ) -> None:
+        self._passes, self._length = passes, steps
+        if passes.reads_arrays:
+            self.reads = [(GROUP, PLAYERS, name) for name in networks.observation_names]
+        self._networks, self._roster, self._env = networks, roster, env
+        self._no_start = torch.zeros(*env.batch_size, 1, dtype=torch.bool, device=env.device)
+        self.open_pool(1)
+        self.members = self._choices[0, :, 0].repeat(*env.batch_size, 1)
         network, self.memory = networks.members[0].network, None
         if network.has_memory:
-            shape = (*self.members.shape, 2, network.config["hidden"])
+            shape = self.members.numel(), 2 * network.config["hidden"]
             self.memory = torch.zeros(shape, device=env.device)
+        self.begin()
 
-    def assign(self, members: torch.Tensor) -> None:
-        self.members, self._assignment = members, self._networks.assign(members[:, None])
+    def open_pool(self, filled: int) -> None:
+        """Lets the episodes to come draw from so many of the pool's slots."""
+        choices = self._roster.choices(filled)
+        self._choices, self._counts = (each.to(self._env.device) for each in choices)
+
+    def begin(self) -> None:
+        """Takes the present weights for a batch."""
+        self._passes.begin(self._length, self.members.numel(), self.memory)
+        self._assign(self.members)
+        self._steps: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def _assign(self, members: torch.Tensor) -> None:
+        self.members, self._rows = members, self._passes.assign(members)
+
+    def _draw_members(self, data: TensorDictBase, starts: torch.Tensor) -> None:
+        variant = data.get("variant", None)
+        variant = torch.zeros_like(self.members[:, 0]) if variant is None else variant.flatten()
+        drawn = torch.randint_like(self.members, 2**62) % self._counts[variant]
+        chosen = self._choices[variant].gather(-1, drawn[..., None])[..., 0]
+        self._assign(chosen.where(starts, self.members))
 
     @torch.no_grad()
     def __call__(self, data: TensorDictBase) -> TensorDictBase:
-        starts = [frames == 0 for frames in self._env.num_cycles]  # The host knows these.
-        if any(starts):
-            is_init = torch.tensor(starts, device=self._device)[:, None]
-        else:  # A GPU's host would wait for the copy.
-            is_init = torch.zeros(len(starts), 1, dtype=torch.bool, device=self._device)
-        if any(starts) and len(self._networks.members) > 1:
-            variant = data.get("variant", None)
-            firsts = self._firsts[0 if variant is None else variant.flatten()]
-            drawn = firsts + torch.randint_like(self.members, self._choices)
-            self.assign(drawn.where(is_init, self.members))
-        observations = [part[:, None] for part in observations_in(data, self._networks)]
-        inputs = NetworkInputs(observations, self._assignment, is_init, self.memory)
-        features, self.memory = self._networks.encode(inputs)
-        log_probs = self._networks.logits(self._assignment, features)[:, 0].log_softmax(-1)
-        bounds = log_probs.exp().cumsum(-1)
-        action = (bounds < torch.rand_like(bounds[..., :1]) * bounds[..., -1:]).sum(-1)
-        own = data.get(GROUP)
-        own.set("action", action)
-        own.set("action_log_prob", log_probs.gather(-1, action[..., None])[..., 0])
-        own.set("features", features[:, 0])
-        own.set("member", self.members)
-        if self.memory is not None:
-            own.set("later_memory", self.memory)
-        return data.set("starts", is_init)
+        starts, frames = self._no_start, self._env.num_cycles  # The host knows these.
+        if 0 in frames:
+            starts = torch.tensor([[each == 0] for each in frames], device=starts.device)
+            if self._rows.count > 1:
+                self._draw_members(data, starts)
+        action = self._passes.act(self._rows, observations_in(data, self._networks), starts)
+        self._steps.append((self.members, starts))
+        entry(data, (GROUP,)).set("action", action)
+        return data
+
+    def act_on(self, arrays: Sequence[Any], data: TensorDictBase) -> None:
+        group: Any = plain_entries(entry(data, (GROUP,)))
+        group["action"] = self._passes.act(self._rows, arrays, self._no_start)
+        self._steps.append((self.members, self._no_start))
+
+    def finish(self) -> Played:
+        """Returns what it did since `begin`."""
+        members, starts = map(torch.stack, zip(*self._steps, strict=True))
+        log_prob, features, later = self._passes.acted()
+        first, shape = None, self.members.shape
+        if later is not None and self.memory is not None:
+            first, self.memory = self.memory.unflatten(0, shape), later[-1].clone()
+            later = later.unflatten(1, shape)
+        by_player = log_prob.view_as(members), features.unflatten(1, shape)
+        return Played(members, *by_player, starts, first, later)

@@ -5,22 +5,33 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
-
-from torchrl_envs_ext import _checks
+from torchrl_envs_ext import _checks, _pieces
 from torchrl_envs_ext.meltingpot import catalogue
-from torchrl_envs_ext.meltingpot.env import MeltingpotEnv
 from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.meltingpot.rewards import shaping
+from torchrl_envs_ext.meltingpot.scenarios.population import by_name
+from torchrl_envs_ext.meltingpot.user_transform import check_maker
 from torchrl_envs_ext.policies.game import GAME_ARGUMENTS
 from torchrl_envs_ext.saving.state_format import plain
+from torchrl_envs_ext.training.ppo import ALGORITHMS, PPO
 from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
+from torchrl_envs_ext.training.start import Start
 
-_GAME = (*GAME_ARGUMENTS, "max_steps", "frame_skip", "downsample")
+GAME = (*GAME_ARGUMENTS, "max_steps", "frame_skip", "downsample")
 MACHINE = ("engine", "num_workers", "worker_timeout", "prefetch")
 """These leave the episodes as they are, so a resumed run may change them."""
+PAST = "past"
+_NOT_PLAIN = ("rules", "shaping", "transform", "network", "background", "init")
+
+
+class Pieces(NamedTuple):
+    """The user's own code. A checkpoint keeps only its names."""
+
+    transform: Any
+    network: Any
+    algorithm: Any
 
 
 class RunArguments:
@@ -28,49 +39,74 @@ class RunArguments:
 
     Attributes:
         stored: Plain values. A config or a folder is not stored, so its "substrate" is None.
+        algorithm: A subclass of `PPO`.
+        background: None, `PAST`, or a population of bots.
+        start: What `init` gave, unless the run is resumed.
     """
 
     def __init__(
-        self,
-        substrate: Any,
-        reshaping: Any,
-        options: Mapping[str, Any],
-        stored: Mapping[str, Any] | None,
+        self, substrate: Any, options: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     ) -> None:
         for name in options:
-            _checks.one_of("argument of train", name, [*NAMES, *_GAME, *MACHINE, "rules"])
-        self._machine = {name: options[name] for name in MACHINE if name in options}
-        self._rules = options.get("rules")  # A checkpoint names no file to compile.
-        given = plain(
-            {
-                name: value
-                for name, value in options.items()
-                if name not in (*MACHINE, "rules") and value is not None
-            }
-        )
-        if reshaping is not None:
-            given["shaping"] = _plain_shaping(reshaping)
-        if substrate is not None:
-            is_name = isinstance(substrate, str) and not is_path(substrate)
-            given["substrate"] = str(substrate) if is_name else None
-        for name, value in given.items() if stored else ():
-            if value != (kept := (stored or {}).get(name)):
-                raise ValueError(
-                    f"This run has {name}={kept!r:.200}. Leave out {name} to resume it, or start "
-                    "another run."
-                )
-        self.stored = {**given, **(stored or {})}
-        self._substrate = self.stored.get("substrate") if substrate is None else substrate
-        if self._substrate is None:
-            raise ValueError(
-                "This run was started from a config or a folder. Pass that again."
-                if stored
-                else "Name the substrate to train on; `torchrl-envs list meltingpot` has them."
-            )
-        if substrate is None:  # Only the user may name a folder, whose rules are compiled.
-            _checks.one_of("substrate", self._substrate, catalogue.substrates())
+            known = [*NAMES, *GAME, *MACHINE, *_NOT_PLAIN, "is_focal"]
+            _checks.one_of("argument of train", name, known)
+        self.machine = {name: options[name] for name in MACHINE if name in options}
+        self.rules = options.get("rules")  # A checkpoint names no file to compile.
+        self.pieces = pieces = _checked_pieces(options)
+        init = options.get("init")
+        start = None if init is None else Start(init, pieces.network)
+        given = _stored_form(substrate, options, pieces, start)
+        if stored:
+            stored = dataclasses.asdict(TrainingSettings()) | dict(stored)
+            _check_unchanged(given, stored)
+        self.stored, self.start = {**given, **(stored or {})}, None if stored else start
+        self.substrate = self._checked_substrate(substrate, bool(stored))
+        self.background = self._checked_background(options.get("background"))
+        if not stored:
+            self._check_settings_matter()
         self.settings = TrainingSettings(**{n: self.stored[n] for n in NAMES if n in self.stored})
         self.stored |= dataclasses.asdict(self.settings)
+        self.algorithm = pieces.algorithm or ALGORITHMS[self.settings.algorithm]
+
+    def _checked_substrate(self, substrate: Any, resumed: bool) -> Any:
+        if substrate is not None:
+            return substrate
+        if (name := self.stored.get("substrate")) is None:
+            raise ValueError(
+                "This run was started from a config or a folder. Pass that again."
+                if resumed
+                else "Name the substrate to train on; `torchrl-envs list meltingpot` has them."
+            )
+        # Only the user may name a folder, whose rules are compiled.
+        return _checks.one_of("substrate", name, catalogue.substrates())
+
+    def _checked_background(self, given: Any) -> Any:
+        kept, is_focal = self.stored.get("background"), self.stored.get("is_focal")
+        if (kept is None) != (is_focal is None):
+            raise ValueError("background and is_focal go together: who fills which places.")
+        if kept is None:
+            return None
+        if not isinstance(is_focal, list) or all(is_focal) or not any(is_focal):
+            raise ValueError(
+                "is_focal must list True for the places that learn and False for the "
+                f"background's, with some of each; got {is_focal!r}."
+            )
+        if PAST in kept.values():
+            if len(kept) > 1:
+                raise ValueError('background="past" cannot be mixed with others. Pass it alone.')
+            return PAST
+        if given is None and None in kept.values():
+            raise ValueError("This run has policies as its `background`. Pass them again.")
+        return kept if given is None else given
+
+    def _check_settings_matter(self) -> None:
+        for name in {"pool_size", "pool_frames"} & self.stored.keys():
+            if self.background is not PAST:
+                raise ValueError(f'{name} needs background="past".')
+        if self.pieces.network and "cell_features" in self.stored:
+            raise ValueError(
+                "cell_features is for the built-in network. Leave it or `network` out."
+            )
 
     def hyperparameters(self) -> dict[str, Any]:
         """Returns `stored` with its lists and dicts as JSON, since TensorBoard takes neither."""
@@ -79,33 +115,62 @@ class RunArguments:
             for name, value in self.stored.items()
         }
 
-    def training_env(self, device: Any, threads: int) -> Any:
-        """Returns the worlds to train in."""
-        parallel = {} if self._machine.get("engine") == "lua" else {"num_threads": threads}
-        env = self._build(
-            num_envs=self.settings.num_envs, device=device, events=True, **parallel, **self._machine
-        )
-        if (reshaping := self.stored.get("shaping")) is None:
-            return env
-        arguments = dict(reshaping)
-        return env.append_transform(getattr(shaping, arguments.pop("name"))(**arguments))
 
-    def single_env(self, device: Any) -> MeltingpotEnv:
-        """Returns a single world, with the game's own rewards."""
-        return self._build(device=device, engine=self._machine.get("engine", "auto"))
-
-    def _build(self, **options: Any) -> MeltingpotEnv:
-        return MeltingpotEnv(
-            self._substrate,
-            seed=self.settings.seed,
-            rules=self._rules,
-            observations=self.settings.observations,
-            permitted_only=True,  # Train on what evaluation will show.
-            truncate=True,  # So that values look past a time limit.
-            float_dtype=torch.float32,
-            **{name: self.stored[name] for name in _GAME if name in self.stored},
-            **options,
+def _checked_pieces(options: Mapping[str, Any]) -> Pieces:
+    algorithm = options.get("algorithm")
+    if isinstance(algorithm, str) or algorithm is PPO:
+        algorithm = None
+    if algorithm is not None and not (isinstance(algorithm, type) and issubclass(algorithm, PPO)):
+        raise TypeError(
+            f'algorithm must be "ippo", "mappo" or a subclass of PPO; got {algorithm!r:.60}.'
         )
+    if (transform := options.get("transform")) is not None:
+        check_maker(transform)
+    return Pieces(transform, options.get("network"), algorithm)
+
+
+def _stored_form(
+    substrate: Any, options: Mapping[str, Any], pieces: Pieces, start: Start | None
+) -> dict[str, Any]:
+    given = {
+        name: value
+        for name, value in options.items()
+        if name not in (*MACHINE, *_NOT_PLAIN) and value is not None
+    }
+    if isinstance(algorithm := given.get("algorithm"), type):
+        given["algorithm"] = "mappo" if algorithm.centralised else "ippo"  # type: ignore[attr-defined]
+    given = plain(given)
+    given |= {f"own_{k}": _pieces.name_of(v) for k, v in pieces._asdict().items() if v is not None}
+    if (reshaping := options.get("shaping")) is not None:
+        given["shaping"] = _plain_shaping(reshaping)
+    if (background := options.get("background")) is not None:
+        named = by_name(background).items()  # An env's state tells policies apart.
+        given["background"] = {str(k): str(v) if isinstance(v, str) else None for k, v in named}
+    if substrate is not None:
+        is_name = isinstance(substrate, str) and not is_path(substrate)
+        given["substrate"] = str(substrate) if is_name else None
+    if start is not None:
+        given["init"] = start.digest
+        for name, value in start.settings().items():
+            if given.setdefault(name, value) != value:
+                raise ValueError(f"init was trained with {name}={value!r}. Leave out {name}.")
+    return given
+
+
+def _check_unchanged(given: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
+    for name in Pieces._fields:
+        if (kept := stored.get(f"own_{name}")) and f"own_{name}" not in given:
+            raise ValueError(
+                f"This run has the {name} {kept}, and a checkpoint holds no code. Pass it again as "
+                f"`{name}`; on the command line, --{name} FILE.py:{kept}."
+            )
+    for key, value in given.items():
+        if value != (kept := stored.get(key)):
+            name = key.removeprefix("own_")
+            fix = f"Leave out {name}" if name == key or kept is None else "Pass that one"
+            raise ValueError(
+                f"This run has {name}={kept!r:.200}. {fix} to resume it, or start another run."
+            )
 
 
 def _plain_shaping(given: Any) -> dict[str, Any]:
@@ -113,6 +178,6 @@ def _plain_shaping(given: Any) -> dict[str, Any]:
     if kind.__module__ != shaping.__name__:
         raise TypeError(
             f"A checkpoint holds no code, so it cannot keep a {kind.__name__}. Pass one of "
-            f"{', '.join(shaping.__all__)} itself."
+            f"{', '.join(shaping.__all__)} itself, or pass its class as `transform`."
         )
     return {"name": kind.__name__, **given.arguments()}

@@ -1,42 +1,44 @@
-"""Which member plays each entry of a batch."""
+"""Which member plays each row of a batch."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 
+from torchrl_envs_ext import _engine
+
 
 class Assignment:
-    """Sorts a batch's entries by member. Only building one reads from the device.
+    """Sorts a batch's rows by member. Only the first `apply` reads from the device.
 
     Args:
-        members: `(worlds, steps, players)`: the index of each entry's member.
+        members: The index of each row's member. Its dimensions are flattened.
         count: How many members there are.
     """
 
     def __init__(self, members: torch.Tensor, count: int) -> None:
-        self.members, self._count = members, count
-        if count > 1:
-            self._order = members.flatten().argsort(stable=True)
-            self._inverse = self._order.argsort()
-            self._sizes = members.flatten().bincount(minlength=count).tolist()
+        self.members, self.count = members.flatten(), count
 
-    def at(self, step: int) -> Assignment:
-        """Returns that of one step, which keeps its dimension."""
-        if self.members.shape[1] == 1:
-            return self
-        return Assignment(self.members[:, step, None], self._count)
+    @functools.cached_property
+    def for_kernel(self) -> _engine.Members:
+        return _engine.Members(self.members.contiguous().numpy(), self.count)
+
+    @functools.cached_property
+    def _sorted(self) -> tuple[torch.Tensor, torch.Tensor, list[int]]:
+        order = self.members.argsort(stable=True)
+        return order, order.argsort(), self.members.bincount(minlength=self.count).tolist()
 
     def apply(
-        self, method: Callable[..., torch.Tensor], modules: Sequence[Any], *inputs: torch.Tensor
+        self, functions: Sequence[Callable[..., torch.Tensor]], *inputs: torch.Tensor
     ) -> torch.Tensor:
-        """Calls a method of each member's module, on that member's entries of the inputs."""
-        shape, flat = self.members.shape, [tensor.flatten(0, 2) for tensor in inputs]
-        if self._count == 1:
-            return method(modules[0], *flat).unflatten(0, shape)
-        parts = (tensor.index_select(0, self._order).split(self._sizes) for tensor in flat)
-        calls = zip(modules, self._sizes, *parts, strict=True)
-        outputs = torch.cat([method(module, *own) for module, size, *own in calls if size])
-        return outputs.index_select(0, self._inverse).unflatten(0, shape)
+        """Calls each member's function on that member's rows of the inputs."""
+        if self.count == 1:
+            return functions[0](*inputs)
+        order, inverse, sizes = self._sorted
+        parts = (tensor.index_select(0, order).split(sizes) for tensor in inputs)
+        calls = zip(functions[: self.count], sizes, *parts, strict=True)
+        return torch.cat([call(*own) for call, size, *own in calls if size]).index_select(
+            0, inverse
+        )

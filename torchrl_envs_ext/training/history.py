@@ -6,13 +6,14 @@ player's own events values the deed at once. Policies never see this.
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import torch
 from tensordict import TensorDictBase
 
 from torchrl_envs_ext.meltingpot.keys import EVENTS
-from torchrl_envs_ext.training.actor import GROUP
+from torchrl_envs_ext.meltingpot.user_transform import GROUP
 
 _DECAYS = (0.9, 0.99, 1.0)
 _TICK = 0.001
@@ -33,14 +34,27 @@ class PlayerHistory:
         shape = (*env.batch_size, len(env.agent_names), len(_DECAYS), 2 + len(self._events))
         self.sums, self.width = torch.zeros(shape, device=env.device), shape[-2] * shape[-1]
 
-    def advance(self, batch: TensorDictBase) -> tuple[torch.Tensor, torch.Tensor]:
-        """Returns the history before each step and after it, as (worlds, steps, players, width)."""
-        paid, going_on = batch["next", GROUP], ~batch["starts"][..., None, None]
-        reward = paid["reward"]
-        news = [torch.full_like(reward, _TICK), reward, *(paid[EVENTS, e] for e in self._events)]
-        later = [self.sums]
-        for new, kept in zip(torch.cat(news, -1).unbind(1), going_on.unbind(1), strict=True):
-            later.append(torch.addcmul(new[:, :, None], later[-1], kept * self._decays))
-        sums, self.sums = torch.stack(later, 1), later[-1]
+    def advance(
+        self, paid: TensorDictBase, starts: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the history before each step and after it, as (steps, worlds, players, width).
+
+        Args:
+            paid: The players' entries of a batch's "next", `(worlds, steps, players)`.
+            starts: `(steps, worlds, 1)`.
+        """
+        reward, events = paid.get("reward"), paid.get(EVENTS, {})
+        news = torch.cat(
+            [torch.full_like(reward, _TICK), reward, *map(events.get, self._events)], -1
+        )
+        going_on = ~starts[..., None]
+        decays = self._decays.expand(self.sums.shape[2:]).flatten()
+        repeated = news.transpose(0, 1).repeat(1, 1, 1, len(_DECAYS))
+        sums = torch.cat([self.sums.flatten(2)[None], repeated])
+        for (last, new), kept in zip(
+            itertools.pairwise(sums.unbind()), (going_on * decays).unbind(), strict=True
+        ):
+            new.addcmul_(last, kept)
+        self.sums = sums[-1].view_as(self.sums).clone()
         shrunk = sums.abs().log1p_().copysign_(sums)
-        return (shrunk[:, :-1] * going_on).flatten(-2), shrunk[:, 1:].flatten(-2)
+        return shrunk[:-1] * going_on, shrunk[1:]

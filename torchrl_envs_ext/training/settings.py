@@ -20,8 +20,12 @@ class TrainingSettings:
     """Each is an argument of `train`, and a flag of the command."""
 
     seed: int = _setting(0, "fixes the worlds, the weights and the sampling", 0, 2**63 - 1)
-    algorithm: str = _setting("ippo", "mappo's critic also sees the other players", "ippo", "mappo")
-    sharing: str = _setting("roles", "who shares a policy: those of a role, or all", "roles", "all")
+    algorithm: str = _setting(
+        "ippo", "mappo's critic also sees the others; or a subclass of PPO", "ippo", "mappo"
+    )
+    sharing: str = _setting(
+        "roles", "who shares a policy: a role, all or none", "roles", "all", "none"
+    )
     population: int = _setting(1, "policies for each role, drawn into places for each episode", 1)
     lstm: bool = _setting(False, "give the policies memory")
     observations: str = _setting("tiles", "sprite ids, or pixels", "tiles", "rgb")
@@ -37,6 +41,12 @@ class TrainingSettings:
     lmbda: float = _setting(0.9, "GAE's lambda", 0, 1)
     clip: float = _setting(0.2, "PPO's epsilon", 0, 1)
     entropy: float = _setting(0.01, "the weight of the entropy bonus", 0, 1)
+    stagger: bool = _setting(True, "restart each world once, so that episodes do not run in step")
+    pool_size: int = _setting(8, 'past policies that background="past" keeps', 1)
+    pool_frames: int = _setting(100_000, "frames between two of those", 1)
+    processes: int = _setting(
+        1, "each plays num_envs worlds; their gradients are averaged", 1, 4096
+    )
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -3,66 +3,91 @@
 from __future__ import annotations
 
 import array
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tensordict import TensorDict
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import replacing
 from torchrl_envs_ext._tables import new_figure, write_csv
-from torchrl_envs_ext.training.ppo import METRICS
 
-_CURVE = ("frames", "seconds", "cpu_seconds", "reward_per_1000", *METRICS)
+_CURVE = (
+    *("frames", "seconds", "cpu_seconds", "reward_per_1000", "shaped_reward_per_1000"),
+    *("loss_critic", "entropy", "kl_approx", "clip_fraction", "explained_variance"),
+    *("collect_seconds", "advantage_seconds", "learn_seconds"),
+)
 _SOCIAL = {
     "collective_return": "Collective return",
     "equality": "Equality",
     "sustainability": "Sustainability (steps)",
     "peace": "Peace",
 }
-_EPISODES = ("frames", "steps", *_SOCIAL)
+EPISODE_COLUMNS = ("steps", *_SOCIAL)
+RESERVED = frozenset([*_CURVE, *EPISODE_COLUMNS])
 _POINTS = 50
+
+
+class _Table:
+    """Columns of numbers. One that some rows lack is NaN there."""
+
+    def __init__(self, names: Sequence[str], saved: Mapping[str, torch.Tensor]) -> None:
+        self._length = len(saved.get("frames", ()))
+        self.columns = {name: self._blank() for name in names}
+        self.columns |= {name: array.array("d", own.tolist()) for name, own in saved.items()}
+
+    def _blank(self) -> array.array[float]:
+        return array.array("d", [math.nan]) * self._length
+
+    def add(self, row: Mapping[str, float]) -> None:
+        self.columns |= {name: self._blank() for name in row if name not in self.columns}
+        for name, column in self.columns.items():
+            column.append(row.get(name, math.nan))
+        self._length += 1
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.array(column) for name, column in self.columns.items()}
 
 
 class RunTables:
     """One row for each batch, and one for each finished episode."""
 
-    def __init__(self, state: Mapping[str, torch.Tensor] | None, logger: Any) -> None:
+    def __init__(self, state: Mapping[str, Any] | None, logger: Any = None) -> None:
         self._logger, self._pandas = logger, _checks.require("pandas", "evaluate")
         _checks.require("matplotlib.figure", "evaluate")  # Now, and not when the run is over.
-        self._curve, self._episodes = (
-            array.array("d", state[name].numpy().tobytes() if state else b"")
-            for name in ("curve", "episodes")
-        )
+        self._curve = _Table(_CURVE, state["curve"] if state else {})
+        self._episodes = _Table(("frames", *EPISODE_COLUMNS), state["episodes"] if state else {})
 
     @property
     def latest(self) -> dict[str, float]:
-        return dict(zip(_CURVE, self._curve[-len(_CURVE) :] or [0] * len(_CURVE), strict=True))
+        return {name: own[-1] if own else 0 for name, own in self._curve.columns.items()}
 
-    def add(self, metrics: Mapping[str, float], episodes: TensorDict) -> None:
-        self._curve.extend(metrics[name] for name in _CURVE)
-        for row in zip(*(episodes[name].tolist() for name in _EPISODES[1:]), strict=True):
-            self._episodes.extend([metrics["frames"], *row])
+    def add(self, metrics: Mapping[str, float], episodes: Sequence[Sequence[float]]) -> None:
+        """An episode has the `EPISODE_COLUMNS`."""
+        self._curve.add(metrics)
+        rows = [dict(zip(EPISODE_COLUMNS, each, strict=True)) for each in episodes]
+        for row in rows:
+            self._episodes.add({"frames": metrics["frames"], **row})
         if self._logger is not None:
-            social = {name: episodes[name].nanmean() for name in _SOCIAL}
-            known = {name: mean.item() for name, mean in social.items() if not mean.isnan()}
-            for name, value in {**{n: metrics[n] for n in _CURVE[1:]}, **known}.items():
-                self._logger.log_scalar(name, value, step=int(metrics["frames"]))
+            known = {name: [r[name] for r in rows if not math.isnan(r[name])] for name in _SOCIAL}
+            social = {name: sum(own) / len(own) for name, own in known.items() if own}
+            for name, value in {**metrics, **social}.items():
+                if name != "frames" and not math.isnan(value):
+                    self._logger.log_scalar(name, value, step=int(metrics["frames"]))
 
-    def state_dict(self) -> dict[str, torch.Tensor]:
+    def state_dict(self) -> dict[str, dict[str, torch.Tensor]]:
         return {
-            name: torch.tensor(table.to_numpy(float))
-            for name, table in zip(("curve", "episodes"), self.data_frames(), strict=True)
+            name: {column: torch.from_numpy(own) for column, own in table.arrays().items()}
+            for name, table in (("curve", self._curve), ("episodes", self._episodes))
         }
 
     def data_frames(self) -> tuple[Any, Any]:
         """Returns the curve and the episodes as DataFrames."""
         curve, episodes = (
-            self._pandas.DataFrame(np.array(values).reshape(-1, len(names)), columns=names)
-            for values, names in ((self._curve, _CURVE), (self._episodes, _EPISODES))
+            self._pandas.DataFrame(t.arrays()) for t in (self._curve, self._episodes)
         )
         return curve.astype({"frames": int}), episodes.astype({"frames": int, "steps": int})
 
@@ -84,7 +109,11 @@ class RunTables:
         ):
             means = table.groupby(np.ceil(table["frames"] / width)).mean()
             axes.plot(table["frames"], table[name], ".", color="0.8", markersize=2)
-            axes.plot(means["frames"], means[name])
+            axes.plot(means["frames"], means[name], label="the game's own")
+            shaped = means.get(f"shaped_{name}")
+            if shaped is not None and (shaped - means[name]).abs().max() > 0:
+                axes.plot(means["frames"], shaped, label="shaped")
+                axes.legend()
             axes.set_title(title)
         figure.supxlabel("Frames (dots: batches or episodes; lines: their means)")
         with replacing(path) as partial:

@@ -2,112 +2,187 @@
 
 from __future__ import annotations
 
+import io
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from tensordict import TensorDict
 
-from torchrl_envs_ext import _compat
+from torchrl_envs_ext import _compat, _pieces
 from torchrl_envs_ext.collecting.collector import Collector
 from torchrl_envs_ext.collecting.state import collector_state_dict, load_collector_state_dict
-from torchrl_envs_ext.meltingpot.keys import RAW_REWARD
 from torchrl_envs_ext.meltingpot.rewards.measures import SocialMeasures
 from torchrl_envs_ext.rollouts.loop import unwrap
-from torchrl_envs_ext.training.actor import GROUP, Actor
+from torchrl_envs_ext.training.actor import Actor, observations_in
 from torchrl_envs_ext.training.actor_critics import ActorCritics
+from torchrl_envs_ext.training.arguments import RunArguments
+from torchrl_envs_ext.training.experience import experience_of
 from torchrl_envs_ext.training.history import PlayerHistory
-from torchrl_envs_ext.training.ppo import METRICS, Learner
-from torchrl_envs_ext.training.settings import TrainingSettings
+from torchrl_envs_ext.training.kernel_passes import passes_for
+from torchrl_envs_ext.training.learner import Learner
+from torchrl_envs_ext.training.peers import Peers
+from torchrl_envs_ext.training.ppo import PPO
+from torchrl_envs_ext.training.worlds import Worlds
 
 _USUAL_EPISODE = 1000
 
 
 class Trainer:
-    """Draws from torch's global generators.
+    """One process's part of a run. It draws from torch's global generators.
 
     Args:
-        env: A batch of `settings.num_envs` worlds, perhaps with shaped rewards.
+        channels: Those of the networks' 3x3 convolutions, which only `init` brings.
 
     Attributes:
-        frames: The steps that were learned from, summed over the worlds.
+        frames: The steps that were learned from, summed over all processes' worlds.
         policy: The networks as a `PlayerPolicy` or a `PlayerPopulation`, with the present weights.
     """
 
-    def __init__(self, env: Any, settings: TrainingSettings, compile: bool = False) -> None:
-        self._env, self._base, self._settings = env, unwrap(env)[0], settings
-        places = [self._base.roles]
-        if self._base.variant_weights:
-            places = [game.roles for game in self._base._blueprint.games]
-        roles = sorted({role for each in places for role in each})
-        self._history = PlayerHistory(env)
-        self.networks = ActorCritics(env, settings, roles, self._history.width)
-        self.policy = self.networks.policies(places[0])
-        self._actor = Actor(self.networks, self._base, places)
-        self._learner = Learner(self.networks, self._history, settings, compile)
+    def __init__(
+        self,
+        worlds: Worlds,
+        arguments: RunArguments,
+        peers: Peers,
+        compile: bool = False,
+        channels: Sequence[int] = (),
+    ) -> None:
+        self._env, self._base, self._peers = worlds.env, unwrap(worlds.env)[0], peers
+        self._settings = settings = arguments.settings
+        self._roster, self._history = worlds.roster(), PlayerHistory(worlds.env)
+        kind, device = arguments.algorithm, worlds.env.device
+        self.networks = networks = ActorCritics(
+            lambda: worlds.make_network(channels),
+            self._roster,
+            self._history.width,
+            kind.centralised,
+            worlds.renderer,
+        )
+        networks.to(device).eval()
+        self.policy, self.frames = networks.policies(), 0
+        with _pieces.blaming("algorithm", kind):
+            self._algorithm: PPO = kind(networks, settings).to(device)
+        self._passes = passes_for(networks)
+        self._learner = Learner(self._algorithm, self._passes, self._roster.focal, peers, compile)
+        if peers.rank:  # So far all have drawn alike, and so have the same weights.
+            torch.manual_seed(worlds.seed)
+        self._actor, self._measures = (
+            Actor(networks, self._passes, self._roster, self._base, settings.steps),
+            SocialMeasures(),
+        )
         size = settings.num_envs * settings.steps
-        self._collector = Collector(env, self._actor, frames_per_batch=size, trust_policy=True)
-        self._learner.centre(_compat.collector_carrier(self._collector))
-        self._batches, self._measures, self.frames = iter(self._collector), SocialMeasures(), 0
+        self._collector = Collector(
+            self._env, self._actor, frames_per_batch=size, trust_policy=True
+        )
+        self._batches = iter(self._collector)
+        if arguments.start is not None:
+            arguments.start.load_into(networks, self._roster)
+        elif arguments.pieces.network is None:  # A user's may have been trained before.
+            first = observations_in(_compat.collector_carrier(self._collector), networks)
+            self._learner.centre([part.flatten(0, 1) for part in first])
+        if self._roster.slots:
+            networks.keep(0)
 
     def advance(self) -> tuple[dict[str, float], TensorDict]:
         """Plays a batch and learns from it; returns its metrics, and the episodes that ended."""
-        memory, batch = self._actor.memory, next(self._batches)
-        metrics = dict(zip(METRICS, self._learner.learn(batch, memory, self.frames), strict=True))
-        if not all(map(math.isfinite, metrics.values())):
-            raise ValueError(
-                f"The losses are no longer finite after {self.frames:,} frames. Check the game's "
-                "rewards, or start a run with a lower lr. The last checkpoint is unharmed."
-            )
-        paid = batch["next", GROUP]
-        reward = paid.get(RAW_REWARD, paid["reward"]).mean().item()
-        episodes = self._measures.update(batch)
-        self.frames += batch.numel()
-        self._stagger()
-        return {"reward_per_1000": 1000 * reward, **metrics}, episodes
+        times = [time.perf_counter()]
+        self._actor.begin()
+        data = next(self._batches)
+        played, episodes = self._actor.finish(), self._measures.update(data)
+        times.append(time.perf_counter())
+        batch = experience_of(
+            data, played, self.networks, self._passes, self._history, self._roster
+        )
+        focal = self._roster.focal or slice(None)
+        rewards = [
+            1000 * batch[name][..., focal].mean().item() for name in ("raw_reward", "reward")
+        ]
+        self._learner.add_targets(batch, played, self.frames)
+        times.append(time.perf_counter())
+        metrics = self._learner.learn(batch, played)
+        times.append(time.perf_counter())
+        kept, self.frames = self._kept, self.frames + data.numel() * self._peers.size
+        if self._roster.slots and self._kept > kept:
+            self.networks.keep(self._kept % self._roster.slots)
+            self._open_pool()
+        if self._settings.stagger:
+            self._stagger()
+        for index, phase in enumerate(("collect", "advantage", "learn")):
+            metrics[f"{phase}_seconds"] = times[index + 1] - times[index]
+        return {
+            "reward_per_1000": rewards[0],
+            "shaped_reward_per_1000": rewards[1],
+        } | metrics, episodes
+
+    @property
+    def _kept(self) -> int:
+        """How often the members have been copied into the pool since the start."""
+        settings = self._settings
+        batch = settings.num_envs * settings.steps * self._peers.size
+        return self.frames // max(settings.pool_frames, batch)
+
+    def _open_pool(self) -> None:
+        self._actor.open_pool(max(min(self._kept + 1, self._roster.slots), 1))
 
     def _stagger(self) -> None:
         """Restarts each world once, at its own time, so that a batch shows all of an episode."""
-        worlds, steps = self._settings.num_envs, self._settings.steps
+        worlds, steps = self._settings.num_envs * self._peers.size, self._settings.steps
         length = min(self._base.max_steps or math.inf, _USUAL_EPISODE) / self._base.frame_skip
-        times, played = torch.arange(worlds) * length / worlds, self.frames // worlds
-        due = (times > played - steps) & (times <= played)
-        if due.any():
+        if (played := self.frames // worlds) - steps > length:
+            return
+        times = torch.arange(self._peers.rank, worlds, self._peers.size) * length / worlds
+        if (due := (times > played - steps) & (times <= played)).any():
             carrier = _compat.collector_carrier(self._collector)
             given = carrier.exclude("collector").clone()  # Its trajectory ids are on the CPU.
             given.set("_reset", due[:, None].to(self._env.device))
             carrier.update(self._env.reset(given).exclude("_reset"))
             self._measures.forget(due.nonzero()[:, 0].tolist())
 
+    def checksum(self) -> float:
+        """Is the same in processes whose weights are."""
+        parameters = [*self.networks.members.parameters(), *self._algorithm.parameters()]
+        return torch.stack([each.detach().sum() for each in parameters]).sum().item()
+
     def state_dict(self) -> dict[str, Any]:
-        """Returns all but the policies' weights."""
-        return {
-            "frames": self.frames,
-            "critics": {
-                k: v for k, v in self.networks.state_dict().items() if ".network." not in k
-            },
-            "optimizer": self._learner.optimizer.state_dict(),
+        """Returns all but the policies' weights. All processes call it together."""
+        own = {
             "collector": collector_state_dict(self._collector),
             "members": self._actor.members,
             "memory": self._actor.memory,
             "history": self._history.sums,
             "episodes": self._measures.state_dict(),
+            "algorithm": self._algorithm.state_dict(),
+            "buffers": dict(self.networks.named_buffers()),  # A user's may follow its own data.
+        }
+        processes = [own]
+        if self._peers.size > 1:
+            torch.save(own, file := io.BytesIO())
+            parts = map(io.BytesIO, self._peers.gather(file.getvalue()))
+            processes = [torch.load(part, "cpu", weights_only=True) for part in parts]
+        return {
+            "frames": self.frames,
+            "critics": self.networks.all_but_policies(),
+            "optimizer": self._learner.updates.optimizer.state_dict(),
+            "processes": processes,
         }
 
-    def load_state_dict(self, state: Mapping[str, Any], policy: Any) -> None:
-        load_collector_state_dict(self._collector, state["collector"])
-        saved = policy.values() if isinstance(policy, Mapping) else [policy]
-        weights = dict(state["critics"])
-        for index, each in enumerate(saved):
-            weights |= each.network.state_dict(prefix=f"members.{index}.network.")
-        self.networks.load_state_dict(weights)
-        for member in self.networks.members:
-            member.refresh()
-        self._learner.optimizer.load_state_dict(state["optimizer"])
-        self._actor.assign(state["members"].to(self._env.device))
+    def load_state_dict(self, state: Mapping[str, Any], policies: Sequence[Any]) -> None:
+        """`policies` are the members' networks' state dicts."""
+        own, device = state["processes"][self._peers.rank], self._env.device
+        load_collector_state_dict(self._collector, own["collector"])
+        name = self.networks.members[0].network.config.get("custom", {}).get("name", "of this run")
+        with _pieces.blaming("network", name, "does not fit the saved weights"):
+            self.networks.load(policies, state["critics"])
+            self.networks.load_state_dict(own["buffers"], strict=False)
+        with _pieces.blaming("algorithm", type(self._algorithm), "does not fit the saved state"):
+            self._algorithm.load_state_dict(own["algorithm"])
+            self._learner.updates.optimizer.load_state_dict(state["optimizer"])
+        self._actor.members = own["members"].to(device)
         if self._actor.memory is not None:
-            self._actor.memory = state["memory"].to(self._env.device)
-        self._history.sums = state["history"].to(self._env.device)
-        self._measures.load_state_dict(state["episodes"])
+            self._actor.memory = own["memory"].to(device).view_as(self._actor.memory)
+        self._history.sums = own["history"].to(device)
+        self._measures.load_state_dict(own["episodes"])
         self.frames = state["frames"]
+        self._open_pool()

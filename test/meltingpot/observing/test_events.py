@@ -79,7 +79,7 @@ def test_counting_changes_nothing_else_and_raw_events_need_no_counting(closing):
     for action in torch.randint(8, (60, 7), generator=torch.Generator().manual_seed(0)):
         counted, bare = play(on, action), play(off, action)
         assert ("agents", "events") not in bare.keys(True)
-        assert (counted.exclude(("agents", "events")) == bare).all()
+        assert (counted.exclude(("agents", "events"), ("agents", "on_map")) == bare).all()
         assert plain(on.events()) == plain(off.events())
         seen += len(on.events())
     assert seen

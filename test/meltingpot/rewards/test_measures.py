@@ -44,12 +44,44 @@ def test_sustainability_averages_the_players_that_were_paid():
     assert math.isnan(social_measures(steps([[0, -1]]))["sustainability"])
 
 
-def test_peace():
+def test_peace_by_attacks():
     rewards, hits = [[0, 0]] * 5, [[0, 0], [2, 0], [1, 0], [0, 0], [0, 1]]
-    assert social_measures(steps(rewards, hits))["peace"].item() == 7 / 10
+    assert social_measures(steps(rewards, hits), timeout=1)["peace"].item() == 7 / 10
     assert social_measures(steps(rewards, hits), timeout=2)["peace"].item() == 6 / 10
-    assert social_measures(steps(rewards, hits, event="gift_target"))["peace"].item() == 1
+    assert (
+        social_measures(steps(rewards, hits, event="gift_target"), timeout=1)["peace"].item() == 1
+    )
     assert math.isnan(social_measures(steps(rewards))["peace"])
+
+
+@pytest.mark.parametrize("engine", ["native", "lua"])
+def test_peace_is_the_time_that_players_are_not_removed(closing, engine):
+    game = {"ascii_map": "WWWWW\nWQPQW\nWPAPW\nWWWWW", "num_players": 3, "max_steps": 40}
+    env = closing(
+        MeltingpotEnv(
+            "commons_harvest__open", seed=0, events=True, engine=engine, watch=["avatar"], **game
+        )
+    )
+    torch.manual_seed(0)
+    rollout = env.rollout(40)
+    removed = rollout["next", "objects", "avatar", "state"] == env.object_states["avatar"].index(
+        "playerWait"
+    )
+    assert removed.sum() > rollout["next", "agents", "events", "zap_target"].sum() > 0
+    assert social_measures(rollout)["peace"].item() == 1 - removed.double().mean()
+
+
+def test_steps_that_were_kept_for_another_peace_give_none():
+    data, earlier, later = (
+        steps([[1], [2]], [[1], [0]], ends=[1]),
+        SocialMeasures(timeout=1),
+        SocialMeasures(),
+    )
+    data["next", "agents", "on_map"] = torch.ones(2, 1, 1, dtype=bool)
+    earlier.update(data[:1])
+    later.load_state_dict({"pending": earlier.state_dict()["pending"]})
+    ended = later.update(data[1:])
+    assert ended["collective_return"].item() == 3 and ended["peace"].isnan().all()
 
 
 def test_episodes_are_told_apart_in_each_row():

@@ -112,7 +112,7 @@ env = MeltingpotScenarioEnv({SCENARIO!r}, num_workers=1, seed=0)
 assert env.rollout(3).shape == (1, 3) and env.background_names() == [["noop_bot"]]
 if sys.platform == "linux":
     loaded = open(f"/proc/{{env.worker_pids[0]}}/maps").read()
-    assert "native/_engine" in loaded and "libtorch" not in loaded and "tensorflow" not in loaded
+    assert "ext/_engine" in loaded and "libtorch" not in loaded and "tensorflow" not in loaded
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

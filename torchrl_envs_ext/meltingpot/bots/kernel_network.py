@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext import _engine
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations
-from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.observing.extras import shrunk
 
 # A thread takes this many views through the torso at once, so that their cells stay in its cache.
@@ -51,7 +51,9 @@ class KernelNetwork:
         if config["observations"] == "tiles":
             kind = _StackTable if config["channels"] else _TileTable
             self._torso = kind(weights, self._kernel)
-        elif observations.cell_size == _patch_side(weights) * config.get("downsample", 1):
+        elif not observations.transformed and observations.cell_size == _patch_side(
+            weights
+        ) * config.get("downsample", 1):
             self.takes_codes, self._torso = True, _CellTable(weights, observations)
         else:
             self._torso = _PixelPatches(weights, self._kernel)

@@ -34,7 +34,7 @@ def is_plain(policy: Any) -> bool:
     if type(policy) is not PlayerPolicy:
         return False
     network = getattr(policy.module[0], "module", None)
-    if type(network) is not PlayerNetwork:
+    if type(network) is not PlayerNetwork or network.is_custom:
         return False
     with torch.device("meta"):  # Draws no random weights.
         built = PlayerNetwork._from_config(network.config, network.tile_renderer).float()

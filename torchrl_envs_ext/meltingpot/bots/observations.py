@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.native import _engine
+from torchrl_envs_ext import _engine
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
 from torchrl_envs_ext.protocol import BatchSimulator
 from torchrl_envs_ext.tiles.atlas import Atlas
@@ -77,7 +77,10 @@ class BotObservations:
         rewards: Each player's reward in each row's last frame.
         names: Every player's own observations, and the shared ones but "WORLD." names.
         world_names: The shared observations whose names start with "WORLD.".
+        transformed: If given, policies take their observations from this.
     """
+
+    transformed: Any = None
 
     def __init__(
         self, games: BatchSimulator, size: int, blueprint: Blueprint, engine: str, threads: int
@@ -150,6 +153,14 @@ class BotObservations:
         if self.engine == "native":
             return self._games.places(rows)  # type: ignore[attr-defined]
         return np.stack([self._games.call(row, "places") for row in rows])
+
+    def on_map(self, rows: np.ndarray) -> np.ndarray:
+        """Returns (rows, players): whether each is in the game."""
+        if self.engine == "lua":
+            return self.places(rows.tolist())[..., 3] > 0
+        count = self.rewards.shape[1]
+        everyone = rows.repeat(count), np.tile(np.arange(count), len(rows))
+        return self.read_each("EXT.ON_MAP", *everyone).reshape(-1, count) > 0
 
     def _gather(
         self, method: str, name: str, rows: np.ndarray, players: np.ndarray, *args: Any

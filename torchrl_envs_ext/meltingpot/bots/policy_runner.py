@@ -31,6 +31,14 @@ class PolicyRunner(BotRunner):
         traits, only = self.traits, self.traits.options.only
         only = only and {*only, *self.observations.blueprint.added_observations}
         shown = [name for name in self.observations.names if only is None or name in only]
+        if self.observations.transformed:
+            shown = self.observations.transformed.observation_names
+        elif traits.game and traits.game.transform:
+            raise ValueError(
+                f"The policy {traits.name!r} was trained on what the transform "
+                f"{traits.game.transform} made of its observations. Pass that as `transform` to "
+                "evaluate or cross_play. As a scenario's background, it cannot have it."
+            )
         for name in traits.wanted:
             if ("RGB" if name == "TILES" else name) not in shown:
                 raise ValueError(
@@ -62,6 +70,9 @@ class PolicyRunner(BotRunner):
     def observe(self, name: str, rows: np.ndarray, players: np.ndarray) -> torch.Tensor:
         """Returns a new tensor on the CPU, with an entry for each row and player."""
         games, factor = self.observations, self.traits.downsample
+        if games.transformed:
+            atlas = self._atlas if name == "TILES" else None
+            return games.transformed.observe(name, rows, players, atlas)
         if name == "TILES":
             value = torch.from_numpy(games.tiles_each(rows, players, self._atlas))
         elif name == "RGB" and factor > 1:

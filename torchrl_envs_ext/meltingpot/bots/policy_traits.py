@@ -52,7 +52,7 @@ class PolicyTraits:
             )
         self.name, self.options = name, options
         self.batched = _checks.flag(f"`batched` of {name!r}", getattr(policy, "batched", False))
-        self.identity = _fingerprint(policy) + " batched" * self.batched
+        self.identity = fingerprint(policy) + " batched" * self.batched
         self.group, self.wanted = _interface(name, policy)
         self.frame_skip, self.downsample = getattr(policy, "frame_skip", 1), options.downsample or 1
         if isinstance(policy, PlayerPolicy):  # Other modules mean other things by these names.
@@ -101,7 +101,7 @@ def _interface(name: str, policy: Any) -> tuple[Key, list[str]]:
     return next(iter(groups), ("agents",)), sorted({n[0] for n in names}) if all(names) else []
 
 
-def _fingerprint(policy: Any) -> str:
+def fingerprint(policy: Any) -> str:
     """Names a policy by its type and weights, which are alike in every process."""
     digest = hashlib.sha256()
     if isinstance(policy, torch.nn.Module):

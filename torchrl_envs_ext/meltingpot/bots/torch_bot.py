@@ -20,7 +20,7 @@ class TorchBot(Bot):
     _make_runner: Callable[[BotObservations], BotRunner]
 
     def __init__(self, name: str, policy: Any, options: PolicyOptions) -> None:
-        self._traits = traits = PolicyTraits(name, policy, options)
+        self.traits = traits = PolicyTraits(name, policy, options)
         self.identity, self.roles = traits.identity, traits.roles
         if traits.batched:
             self.runs_on = self.memory_format = "torch batch"
@@ -36,8 +36,8 @@ class TorchBot(Bot):
             self._make_runner = functools.partial(EpisodeCalls, traits, pickled)
 
     def check_game(self, blueprint: Blueprint, engine: str) -> None:
-        policy_fit.check_actions(self._traits, blueprint)
-        policy_fit.check_sprites(self._traits, blueprint, engine)
+        policy_fit.check_actions(self.traits, blueprint)
+        policy_fit.check_sprites(self.traits, blueprint, engine)
 
     def join(self, observations: BotObservations) -> BotRunner:
         return self._make_runner(observations)

@@ -153,7 +153,7 @@ class LuaSubstrate(Substrate):
             if wiring.extras:
                 values = self.world.extra_observations(self.players)
                 for key, shown in wiring.extras.items():
-                    out[key][...] = values[key[1]][shown]
+                    out[key][...] = values[key[-1].upper()][shown]
             for kind in self._options.watched:
                 for name, array in zip(objects.FIELDS, self.objects(kind), strict=True):
                     out[*OBJECTS, kind.name, name][...] = array

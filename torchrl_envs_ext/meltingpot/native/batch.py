@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from torchrl_envs_ext import _engine
 from torchrl_envs_ext.meltingpot import edits
 from torchrl_envs_ext.meltingpot.errors import LuaError, in_episode
 from torchrl_envs_ext.meltingpot.keys import (
@@ -20,7 +21,6 @@ from torchrl_envs_ext.meltingpot.keys import (
     VARIANT,
     ObservationOptions,
 )
-from torchrl_envs_ext.meltingpot.native import _engine
 from torchrl_envs_ext.meltingpot.native.games import compile_game
 from torchrl_envs_ext.meltingpot.observing import objects
 from torchrl_envs_ext.meltingpot.observing.events import Event
@@ -91,7 +91,9 @@ class NativeBatch(BatchSimulator):
             smaller = _engine.Thumbnail(self.cell_size, self._options.downsample)
             outputs[key] = self._output(key, names, smaller)
         for key, shown in wiring.extras.items():
-            outputs[key] = self._output(key, [f"{p + 1}.EXT.{key[1]}" for p in shown], None)
+            outputs[key] = self._output(
+                key, [f"{p + 1}.EXT.{key[-1].upper()}" for p in shown], None
+            )
         outputs |= {key: ((), None, counter, 0) for counter, key in enumerate(counters)}
         for key in self.celled:
             names, _, _, pixel_bytes = outputs[key]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.native import _engine
+from torchrl_envs_ext import _engine
 from torchrl_envs_ext.meltingpot.observing.sprites import SpriteList
 from torchrl_envs_ext.meltingpot.stock import checked, source
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint

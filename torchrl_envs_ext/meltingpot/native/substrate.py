@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from torchrl_envs_ext.meltingpot.native import _engine
+from torchrl_envs_ext import _engine
 from torchrl_envs_ext.meltingpot.native.batch import NativeBatch
 from torchrl_envs_ext.meltingpot.observing import extras
 from torchrl_envs_ext.meltingpot.substrate import check_sprite_size

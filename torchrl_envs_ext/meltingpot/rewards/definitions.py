@@ -6,7 +6,7 @@ import numpy as np
 
 MEASURES = ("collective_return", "equality", "sustainability", "peace")
 ATTACKS = ("zap", "sanctioning", "tagHit", "prey_consumed", "predator_consumed")
-"""The events whose target is not at peace."""
+"""The events whose target is under attack."""
 
 
 def equality(returns: np.ndarray) -> float:

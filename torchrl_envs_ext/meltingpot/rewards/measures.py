@@ -10,14 +10,14 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.meltingpot.keys import RAW_REWARD
+from torchrl_envs_ext.meltingpot.keys import ON_MAP, RAW_REWARD
 from torchrl_envs_ext.meltingpot.observing.events import EVENTS
 from torchrl_envs_ext.meltingpot.rewards.definitions import ATTACKS, MEASURES, equality
 
 __all__ = ["SocialMeasures", "social_measures"]
 
-_Episode = tuple[int, bool, torch.Tensor]
-"""Its row, whether it has ended, and (steps, players, 2): the rewards, and the hits taken."""
+_Episode = tuple[int, bool, np.ndarray]
+"""Its row, whether it has ended, and (steps, players, 2): the rewards, and breaches of peace."""
 
 
 class SocialMeasures:
@@ -25,55 +25,69 @@ class SocialMeasures:
 
     Args:
         groups: The groups whose players count; all if None.
-        timeout: For `peace`: the steps for which a hit counts, its own included.
+        timeout: If given, `peace` goes by attacks, each of which counts for so many steps, and
+            not by the time that players spend removed.
     """
 
-    def __init__(self, *, groups: str | Sequence[str] | None = None, timeout: int = 1) -> None:
+    def __init__(
+        self, *, groups: str | Sequence[str] | None = None, timeout: int | None = None
+    ) -> None:
         self._groups = [groups] if isinstance(groups, str) else groups
-        self._timeout = _checks.integer("timeout", timeout, minimum=1)
-        self._pending: list[torch.Tensor] = []
+        self._timeout = None if timeout is None else _checks.integer("timeout", timeout, minimum=1)
+        self._pending: list[list[np.ndarray]] = []
+        """By row: the stretches of its unfinished episode."""
 
     def update(self, batch: TensorDictBase) -> TensorDict:
         """Takes the next steps of every row, and returns the episodes that ended in them.
 
         See `social_measures` for the forms of the batch and of the result.
         """
-        return self._table([episode for episode in self._split(batch) if episode[1]])
+        return self._table(list(self._split(batch)))
 
     def forget(self, rows: Sequence[int]) -> None:
         """Drops the unfinished episodes of rows that were reset by hand."""
         for row in rows if self._pending else ():
-            self._pending[row] = self._pending[row][:0]
+            self._pending[row] = [self._pending[row][0][:0]]
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the steps of the unfinished episodes."""
-        return {"pending": [steps.clone() for steps in self._pending]}
+        pending = [torch.from_numpy(np.concatenate(own)) for own in self._pending]
+        return {"pending": pending, "by_removal": self._timeout is None}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._pending = list(state["pending"])
+        self._pending = [[steps.numpy(force=True).copy()] for steps in state["pending"]]
+        if state.get("by_removal", False) != (self._timeout is None):
+            for (steps,) in self._pending:  # Their peace is unknown.
+                steps[..., 1] = np.nan
 
     def _split(self, batch: TensorDictBase) -> Iterator[_Episode]:
+        """Yields the episodes that end."""
         steps = self._steps(batch)
         rows, length, players, _ = steps.shape
-        pending = self._pending or list(steps[:, :0])
-        if (len(pending), pending[0].shape[1]) != (rows, players):
+        pending = self._pending or [[own[:0]] for own in steps]
+        if (len(pending), pending[0][0].shape[1]) != (rows, players):
             raise ValueError(
-                f"Earlier batches had {len(pending)} rows of {pending[0].shape[1]} players, and "
+                f"Earlier batches had {len(pending)} rows of {pending[0][0].shape[1]} players, and "
                 f"this one has {rows} of {players}. Use one SocialMeasures for each env."
             )
         self._pending = pending
-        done = batch["next", "done"].reshape(rows, length).cpu()
+        done = batch["next", "done"].reshape(rows, length).numpy(force=True)
         real = _real_steps(batch, done)
-        for row in range(rows):
-            ends = done[row, real[row]].nonzero().flatten() + 1 + len(pending[row])
-            played = torch.cat([pending[row], steps[row, real[row]]])
-            *ended, pending[row] = played.tensor_split(ends.tolist())
-            yield from ((row, True, episode) for episode in ended)
-            if len(pending[row]):
-                yield row, False, pending[row]
+        for row, is_plain in enumerate((real & ~done).all(1).tolist()):
+            rest = steps[row]
+            if not is_plain:
+                *ended, rest = np.split(rest[real[row]], np.flatnonzero(done[row, real[row]]) + 1)
+                for last in ended:
+                    yield row, True, np.concatenate([*pending[row], last])
+                    pending[row] = []
+            pending[row].append(rest)
 
-    def _steps(self, batch: TensorDictBase) -> torch.Tensor:
-        """Returns (rows, time, players, 2). The hits are NaN if no events were counted."""
+    def _unfinished(self) -> list[_Episode]:
+        joined = enumerate(map(np.concatenate, self._pending))
+        return [(row, False, steps) for row, steps in joined if len(steps)]
+
+    def _steps(self, batch: TensorDictBase) -> np.ndarray:
+        """Returns (rows, time, players, 2)."""
         after = batch.get("next", None) if isinstance(batch, TensorDictBase) else None
         found = {
             name: group
@@ -90,16 +104,22 @@ class SocialMeasures:
         parts = []
         for name in dict.fromkeys(self._groups or found):
             group = found[_checks.one_of("group", name, found)]
-            reward, events = group.get(RAW_REWARD, group["reward"]), group.get(EVENTS, None)
-            hits = torch.full_like(reward, torch.nan if events is None else 0)
-            for attack in ATTACKS if events is not None else ():
-                hits += events.get(f"{attack}_target", 0)
-            parts.append(torch.cat([reward, hits], -1))
-        steps = torch.cat(parts, -2).detach().cpu().double()
+            reward = group.get(RAW_REWARD, group["reward"])
+            parts.append(torch.cat([reward, self._breaches(group, reward)], -1))
+        steps = torch.cat(parts, -2).detach().cpu().double().numpy()
         return steps.reshape(-1, batch.shape[-1], *steps.shape[-2:])
 
+    def _breaches(self, group: TensorDictBase, like: torch.Tensor) -> torch.Tensor:
+        """Returns whether each player is removed, or with a timeout its hits; NaN if unknown."""
+        known = group.get(EVENTS if self._timeout else ON_MAP, None)
+        if known is None:
+            return torch.full_like(like, torch.nan)
+        if not self._timeout:
+            return known.logical_not().to(like.dtype)
+        return sum((known.get(f"{attack}_target", 0) for attack in ATTACKS), torch.zeros_like(like))
+
     def _table(self, episodes: Sequence[_Episode]) -> TensorDict:
-        values = [self._measure(*steps.unbind(-1)) for _, _, steps in episodes]
+        values = [self._measure(steps[..., 0], steps[..., 1]) for _, _, steps in episodes]
         columns = torch.tensor(values, dtype=torch.float64).reshape(-1, len(MEASURES)).T
         entries = {
             "row": torch.tensor([row for row, _, _ in episodes], dtype=torch.int64),
@@ -109,24 +129,23 @@ class SocialMeasures:
         }
         return TensorDict(entries, batch_size=[len(episodes)])
 
-    def _measure(self, rewards: torch.Tensor, hits: torch.Tensor) -> list[float]:
-        returns = rewards.sum(0)
-        time = torch.arange(1, len(rewards) + 1, dtype=torch.float64)[:, None]
-        paid = rewards > 0
-        sustainability = ((time * paid).sum(0) / paid.sum(0)).nanmean()
-        last_hit = torch.where(hits > 0, time, -torch.inf).cummax(0).values
-        unharmed = (time - last_hit >= self._timeout).double().mean()
-        peace = torch.nan if hits.isnan().any() else unharmed
-        measures = returns.sum(), equality(returns.numpy()), sustainability, peace
+    def _measure(self, rewards: np.ndarray, breaches: np.ndarray) -> list[float]:
+        returns, paid = rewards.sum(0), rewards > 0
+        time, counts = np.arange(1, len(rewards) + 1)[:, None], paid.sum(0)
+        times = (time * paid).sum(0)[counts > 0] / counts[counts > 0]
+        last = np.maximum.accumulate(np.where(breaches > 0, time, -np.inf))
+        peace = np.nan if np.isnan(breaches).any() else (time - last >= (self._timeout or 1)).mean()
+        measures = returns.sum(), equality(returns), times.mean() if len(times) else np.nan, peace
         return [float(value) for value in measures]
 
 
-def _real_steps(batch: TensorDictBase, done: torch.Tensor) -> torch.Tensor:
+def _real_steps(batch: TensorDictBase, done: np.ndarray) -> np.ndarray:
     """Leaves out a `Collector`'s padding, and that of `rollout(break_when_all_done=True)`."""
-    mask = batch.get(("collector", "mask"), torch.ones_like(done))
-    real = mask.reshape(done.shape).cpu().clone()
+    real, mask = np.ones_like(done), batch.get(("collector", "mask"), None)
+    if mask is not None:
+        real &= mask.reshape(done.shape).numpy(force=True)
     # The latter has no mask: a finished row repeats its last step.
-    for row, time in (done[:, 1:] & done[:, :-1]).nonzero().tolist():
+    for row, time in np.argwhere(done[:, 1:] & done[:, :-1]).tolist():
         steps = batch[np.unravel_index(row, batch.shape[:-1])] if batch.ndim > 1 else batch
         if (steps[time] == steps[time + 1]).all():
             real[row, time + 1] = False
@@ -134,14 +153,17 @@ def _real_steps(batch: TensorDictBase, done: torch.Tensor) -> torch.Tensor:
 
 
 def social_measures(
-    rollout: TensorDictBase, *, groups: str | Sequence[str] | None = None, timeout: int = 1
+    rollout: TensorDictBase,
+    *,
+    groups: str | Sequence[str] | None = None,
+    timeout: int | None = None,
 ) -> TensorDict:
     """Measures every episode of a rollout that begins with a reset.
 
     Args:
         rollout: Steps of a Melting Pot env, single or batched, with time last.
         groups: The groups whose players count; all if None.
-        timeout: For `peace`: the steps for which a hit counts, its own included.
+        timeout: As for `SocialMeasures`.
 
     Returns:
         One entry per episode, by row and then by time, on the CPU: "row", "steps",
@@ -149,4 +171,5 @@ def social_measures(
         "equality", "sustainability" and "peace", which is NaN without `events=True`.
     """
     measures = SocialMeasures(groups=groups, timeout=timeout)
-    return measures._table(list(measures._split(rollout)))
+    episodes = [*measures._split(rollout), *measures._unfinished()]
+    return measures._table(sorted(episodes, key=lambda episode: episode[0]))

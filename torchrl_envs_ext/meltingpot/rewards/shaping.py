@@ -77,7 +77,7 @@ class _Shaping(Transform):
     ) -> None:
         super().__init__()
         self._per_player, self._smoothing = parameters, smoothing
-        self._decay = None if smoothing is None else _decay(*smoothing)
+        self._decay = None if smoothing is None else decay_of(*smoothing)
 
     def arguments(self) -> dict[str, Any]:
         """Returns plain values that build this transform again."""
@@ -180,7 +180,7 @@ def checked_shaping(given: Any) -> _Shaping:
     return given
 
 
-def _decay(gamma: float, lmbda: float) -> float:
+def decay_of(gamma: float, lmbda: float) -> float:
     factors = _numbers("gamma", gamma, 0, 1), _numbers("lmbda", lmbda, 0, 1)
     if any(factor.ndim for factor in factors):
         raise ValueError("gamma and lmbda are one number each, for all players.")

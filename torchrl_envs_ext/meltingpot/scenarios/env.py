@@ -7,7 +7,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torchrl_envs_ext import __version__
+from torchrl_envs_ext import __version__, _checks
 from torchrl_envs_ext._compat import classproperty
 from torchrl_envs_ext.meltingpot import catalogue as substrates
 from torchrl_envs_ext.meltingpot.blueprints import config_of
@@ -49,6 +49,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         is_focal: One flag for each of a substrate's players, to make a new scenario.
         roles: With `is_focal`, the roles of all the substrate's players.
         permitted_only: Gives only the observations that the protocol permits.
+        background_rewards: Adds each bot's reward in the step, under "background_reward".
         **kwargs: The other arguments of `MeltingpotEnv`.
 
     Attributes:
@@ -66,6 +67,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         is_focal: Sequence[bool] | None = None,
         roles: Sequence[str] | None = None,
         permitted_only: bool = True,
+        background_rewards: bool = False,
         **kwargs: Any,
     ) -> None:
         self._scenario = scenario = _scenario_spec(name, is_focal, roles, kwargs.get("num_players"))
@@ -86,6 +88,9 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         elif names_by_role is not None or (is_focal is not None and not all(is_focal)):
             raise ValueError("names_by_role and is_focal need `background`, the bots to draw from.")
         self._stock_bots = bots is None
+        self._pays_bots = _checks.flag("background_rewards", background_rewards)
+        if self._pays_bots and all(scenario.is_focal):
+            raise ValueError("Every player is focal, so there are no background_rewards.")
         self._background = scenario.background(bots, names_by_role)
         check_roles_used(names_by_role, "background", scenario.side(False).values())
         super().__init__(
@@ -110,7 +115,9 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
         self._background.check_game(self._blueprint, self.engine)
         focal = self._scenario.side(True)
         self.roles = tuple(focal.values())  # Before the groups are made from them.
-        options = dataclasses.replace(options, players=tuple(focal))
+        options = dataclasses.replace(
+            options, players=tuple(focal), background_rewards=self._pays_bots
+        )
         return functools.partial(
             ScenarioSimulator,
             self.engine,
@@ -123,7 +130,7 @@ class MeltingpotScenarioEnv(MeltingpotEnv):
 
     def _copy_format(self) -> str | None:
         worlds, bots = super()._copy_format(), self._background.memory_format
-        return worlds and bots and f"{worlds} {__version__} {bots}"
+        return worlds and bots and f"{worlds} {__version__} {bots}" + " paid" * self._pays_bots
 
     def _saved_copy_format(self) -> str | None:
         has_networks = any(bot.runs_on != "python" for bot in self._background.bots.values())

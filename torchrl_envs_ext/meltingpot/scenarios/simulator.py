@@ -12,7 +12,7 @@ import numpy as np
 
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations
 from torchrl_envs_ext.meltingpot.engine import make_substrate
-from torchrl_envs_ext.meltingpot.keys import ACTION, REWARD, ObservationOptions
+from torchrl_envs_ext.meltingpot.keys import ACTION, BACKGROUND_REWARD, REWARD, ObservationOptions
 from torchrl_envs_ext.meltingpot.observing.events import Event, EventCounter, declared_events
 from torchrl_envs_ext.meltingpot.scenarios import row_copy
 from torchrl_envs_ext.meltingpot.scenarios.population import Population, Teams
@@ -45,6 +45,7 @@ class ScenarioSimulator(BatchSimulator):
     Attributes:
         observations: What the bots read.
         frame_rewards: Every player's reward in each row's last frame.
+        returns: Every player's, so far in each row's episode.
         event_counts: By name, every player's count in each row's last step, if events are counted.
     """
 
@@ -60,6 +61,8 @@ class ScenarioSimulator(BatchSimulator):
         self._engine, self._blueprint, self._populations = engine, blueprint, populations
         self._threads = threads
         self._shown, self._counts_events = list(options.players or ()), options.events
+        unshown = [player for player in range(len(blueprint.roles)) if player not in self._shown]
+        self._paid_bots = unshown if options.background_rewards else []
         # The native engine counts a step's events itself, over all its frames.
         options = dataclasses.replace(options, events=options.events and engine == "native")
         make = functools.partial(make_substrate, engine, blueprint, options, prefetch, threads)
@@ -75,7 +78,8 @@ class ScenarioSimulator(BatchSimulator):
         self.observations, self.frame_rewards = seen, seen.rewards
         self._teams = {each.side: Teams(each, seen) for each in self._populations}
         self._actions = np.zeros(seen.rewards.shape, np.int64)
-        self._returns = np.zeros_like(seen.rewards)
+        self.returns = np.zeros_like(seen.rewards)
+        self._bot_rewards = np.zeros((size, len(self._paid_bots)))
         self._checksums = np.zeros_like(self._actions, np.uint64)
         self._frame = StepArrays(
             {ACTION: self._actions}, {REWARD: seen.rewards}, seen.frames, np.zeros(size, np.uint8)
@@ -93,8 +97,11 @@ class ScenarioSimulator(BatchSimulator):
 
     def layout(self) -> Layout:
         whole, shape = self._games.layout(), (len(self._shown),)
+        added = dict.fromkeys(self._counts, Field(shape, np.int64))
+        if self._paid_bots:
+            added[BACKGROUND_REWARD] = Field((len(self._paid_bots),), np.float64)
         return Layout(
-            {**whole.observations, **dict.fromkeys(self._counts, Field(shape, np.int64))},
+            {**whole.observations, **added},
             {ACTION: dataclasses.replace(whole.actions[ACTION], shape=shape)},
             {REWARD: dataclasses.replace(whole.rewards[REWARD], shape=shape)},
             whole.info,
@@ -104,7 +111,9 @@ class ScenarioSimulator(BatchSimulator):
         failures = self._games.reset(rows, episodes, **options)
         if not (rows := without(rows, failures)).any():
             return failures
-        self._actions[rows] = self._returns[rows] = self._checksums[rows] = 0
+        self._actions[rows] = self.returns[rows] = self._checksums[rows] = self._bot_rewards[
+            rows
+        ] = 0
         self.observations.begin(rows)
 
         def start_row(row: int) -> None:
@@ -119,6 +128,8 @@ class ScenarioSimulator(BatchSimulator):
         frame, rewards, playing = self._frame, arrays.rewards[REWARD], rows
         if self._shown:
             self._actions[:, self._shown], rewards[rows] = arrays.actions[ACTION], 0
+        if self._paid_bots:
+            self._bot_rewards[rows] = 0
         failures: Failures = {}
         for earlier in range(self._frame_skip):
             if earlier and not (playing := playing & (frame.endings == 0)).any():
@@ -133,7 +144,9 @@ class ScenarioSimulator(BatchSimulator):
             if self._counters:
                 failures |= each_row(without(playing, failures), self._gather_events)
             playing, paid = without(playing, failures), self.frame_rewards
-            np.add(self._returns, paid, out=self._returns, where=playing[:, None])
+            np.add(self.returns, paid, out=self.returns, where=playing[:, None])
+            if self._paid_bots:
+                self._bot_rewards += paid[:, self._paid_bots] * playing[:, None]
             if self._shown:
                 np.add(rewards, paid[:, self._shown], out=rewards, where=playing[:, None])
                 longer = self._checksums * _CHECKSUM_BASE + self._actions.view(np.uint64)
@@ -195,8 +208,9 @@ class ScenarioSimulator(BatchSimulator):
         return {
             "actions": self._actions,
             "checksums": self._checksums,
-            "returns": self._returns,
+            "returns": self.returns,
             "rewards": self.frame_rewards,
+            **({"bot_rewards": self._bot_rewards} if self._paid_bots else {}),
         }
 
     def actions_checksum(self, row: int) -> int:
@@ -204,18 +218,20 @@ class ScenarioSimulator(BatchSimulator):
         return zlib.crc32(self._checksums[row].astype("<u8").tobytes())
 
     def observe(self, rows: np.ndarray, out: Mapping[Key, Any]) -> Failures:
-        return self._games.observe(rows, self._write_counts(rows, out))
+        return self._games.observe(rows, self._write_own(rows, out))
 
     def draw(self, rows: np.ndarray, outs: Outs) -> Failures:
-        return self._games.draw(rows, [self._write_counts(rows, out) for out in outs])
+        return self._games.draw(rows, [self._write_own(rows, out) for out in outs])
 
-    def _write_counts(self, rows: np.ndarray, out: Mapping[Key, Any]) -> dict[Key, Any]:
+    def _write_own(self, rows: np.ndarray, out: Mapping[Key, Any]) -> dict[Key, Any]:
         """Returns the rest of `out`, which is the games' to fill."""
         for key in self._counts.keys() & out.keys():
             by_player = out[key] if isinstance(out[key], list) else out[key].T
             for player, target in zip(self._shown, by_player, strict=True):
                 np.copyto(target, self._counts[key][:, player], where=rows)
-        return {key: arrays for key, arrays in out.items() if key not in self._counts}
+        if BACKGROUND_REWARD in out:
+            np.copyto(out[BACKGROUND_REWARD], self._bot_rewards, where=rows[:, None])
+        return {k: v for k, v in out.items() if k not in self._counts and k != BACKGROUND_REWARD}
 
     def cell_pictures(self, first: int) -> np.ndarray:
         return self._games.cell_pictures(first)
@@ -241,7 +257,7 @@ class ScenarioSimulator(BatchSimulator):
         return list(self._teams[side].names[row])
 
     def bot_returns(self, row: int, side: str) -> list[float]:
-        return self._returns[row, self._teams[side].population.players].tolist()
+        return self.returns[row, self._teams[side].population.players].tolist()
 
     def close(self) -> None:
         self._teams = {}

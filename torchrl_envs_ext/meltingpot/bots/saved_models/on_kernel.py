@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from torchrl_envs_ext import _engine
 from torchrl_envs_ext.meltingpot.bots.base import Memory
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, PixelCodebook
 from torchrl_envs_ext.meltingpot.bots.saved_models.conversion import SavedModel
 from torchrl_envs_ext.meltingpot.bots.saved_models.network import LAST_ACTION, Layer, Network
 from torchrl_envs_ext.meltingpot.bots.saved_models.players import ModelPlayers
-from torchrl_envs_ext.meltingpot.native import _engine
 
 
 def _packed(layer: Layer, relu: bool) -> _engine.Dense:
