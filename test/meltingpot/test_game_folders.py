@@ -136,6 +136,12 @@ def test_files_as_windows_saves_them_give_the_same_game(mine):
     assert_same(played(), before)
 
 
+def test_unseen_spaces_after_each_row_are_told(mine):
+    (mine / "map.txt").write_text((mine / "map.txt").read_text().replace("\n", " \n"))
+    with pytest.warns(UserWarning, match="Every row of the map ends in a space"):
+        played()
+
+
 def test_a_game_of_stock_components_plays_alike_on_the_lua(mine):
     (mine / "rules.cc").unlink()
     stock = """

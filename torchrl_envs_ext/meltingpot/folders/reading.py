@@ -171,4 +171,5 @@ def _state(where: str, given: Any, sprites: Mapping[str, Any]) -> dict[str, Any]
 def _map(text: str, legend: Mapping[str, list[str]]) -> str:
     typed = TypedMap.read(text)
     typed.check_characters({" ": "empty"} | {c: " + ".join(kinds) for c, kinds in legend.items()})
+    typed.warn_of_trailing_spaces("")
     return typed.text

@@ -65,7 +65,7 @@ class TypedMap:
         """They are unseen, so they are likely a mistake, unless the stock map is padded too."""
         if all(row.endswith(" ") for row in self.rows) and " \n" not in stock_map:
             warnings.warn(
-                "Every row of ascii_map ends in a space, which makes a further column of cells. "
+                "Every row of the map ends in a space, which makes a further column of cells. "
                 "Remove them if you do not mean that.",
                 stacklevel=2,
             )
