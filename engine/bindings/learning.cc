@@ -25,7 +25,7 @@ const auto kRead = nb::arg();
 template <class Part>
 struct Holding {
   template <class... Rest>
-  explicit Holding(const Parameters& given, Rest... rest)
+  explicit Holding(const Parameters& given, const Rest&... rest)
       : arrays(given), part(weights(), rest...) {}
 
   learning::MemberWeights weights() const {
@@ -33,12 +33,13 @@ struct Holding {
     for (const auto& own : arrays) {
       members.emplace_back();
       for (size_t i = 0; i + 1 < own.size(); i += 2) {
-        const Numbers& weight = own[i].value();
-        const size_t rows = weight.ndim() > 0 ? weight.shape(0) : 1;
-        require(rows > 0 && (!own[i + 1] || own[i + 1]->size() == rows));
-        const auto columns = static_cast<ptrdiff_t>(weight.size() / rows);
-        members.back().push_back({{weight.data(), rows, weight.size() / rows, columns},
-                                  own[i + 1] ? own[i + 1]->data() : nullptr});
+        const auto &weight = own[i], &bias = own[i + 1];
+        if (!weight) throw std::invalid_argument("A layer has no weight.");
+        const size_t rows = weight->ndim() > 0 ? weight->shape(0) : 1;
+        require(rows > 0 && (!bias || bias->size() == rows));
+        const size_t columns = weight->size() / rows;
+        members.back().push_back({{weight->data(), rows, columns, static_cast<ptrdiff_t>(columns)},
+                                  bias ? bias->data() : nullptr});
       }
     }
     return members;

@@ -79,6 +79,7 @@ class MemberLinears {
   // Picks this layer's out of each member's list.
   std::vector<Gradient> own(const std::vector<std::vector<Gradient>>& all) const {
     std::vector<Gradient> gradients;
+    gradients.reserve(all.size());
     for (const auto& each : all) gradients.push_back(each.empty() ? Gradient{} : each[index_]);
     return gradients;
   }
