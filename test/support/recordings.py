@@ -25,6 +25,7 @@ FRAMES_AFTER_RESET = 50
 LONG_FRAMES = 100_000
 ROW_STYLES = 2 * (*players.STYLES, "mixed")
 PICTURE_EVERY = 100
+NOT_IN_THE_RELEASE = "agents", "on_map"
 KEEP_EVERY = 500
 # The recordings' tiles have more padding than these games need.
 RECORDED_DEPTHS = {
@@ -129,7 +130,8 @@ def long_frames(name, **options):
     policies = [players.policy(style, env, row) for row, style in enumerate(ROW_STYLES)]
 
     def arrays_of(data):
-        return {str(key): value.numpy() for key, value in data.items(True, True)}
+        recorded = (each for each in data.items(True, True) if each[0] != NOT_IN_THE_RELEASE)
+        return {str(key): value.numpy() for key, value in recorded}
 
     data = env.reset()
     for frame in range(LONG_FRAMES // rows):
