@@ -64,6 +64,14 @@ def test_both_engines_play_on_alike(name):
     assert pair.seen["made"] >= len(kinds)
 
 
+def test_timers_run_alike_when_the_scene_changes_state_after_an_edit():
+    with contextlib.closing(EditedPair("boat_race__eight_races", seed=1)) as pair:
+        pair.play(60)  # The lights change in frame 65.
+        pair.edit("apple", "set_states")
+        pair.play(12)
+        assert pair.seen["made"] == 1 and pair.envs[1].num_cycles == 72
+
+
 @ENGINES
 def test_removed_apples_are_gone_at_once_and_grow_back(orchard, engine):
     env = orchard(

@@ -81,12 +81,17 @@ def test_a_bare_patch_dries_out_for_good():
         "more rates than counts": [regrow(radius=1, regrowthProbabilities=[0.1] * 20)],
         "random cells": [legend(A=choice("floor", stack("grass", "apple"), "wall"))],
         "eaten off the grid": [states_of("DensityRegrow", appleWait={"layer": None})],
-        "live on the waiting layer": [states_of("DensityRegrow", apple={"layer": "logic"})],
         "starts eaten": [starting("appleWait")],
     },
 )
 def test_regrowth(edits):
     assert play(orchard(*edits), 100, style="biased")["edible_consumed"]
+
+
+@pytest.mark.sweep
+def test_live_apples_on_the_waiting_layer_are_miscounted():
+    config = orchard(states_of("DensityRegrow", apple={"layer": "logic"}))
+    play(config, 100, style="biased", raises="count of an apple's neighbours")
 
 
 @pytest.mark.sweep

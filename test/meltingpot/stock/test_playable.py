@@ -115,6 +115,12 @@ def test_drawn_maps_play_on_both_engines_or_are_refused(name):
     assert check_drawn_games(name, range(3, 19), frames_on_lua=40) or name == BOATS
 
 
+def test_a_daycare_needs_a_place_for_a_tree():
+    with pytest.raises(ValueError, match="add '~'"):
+        Blueprint("daycare", ascii_map="!!!!!\n!P P!\n!!!!!")
+    assert play("daycare", ascii_map="!!!!!\n!P~P!\n!!!!!") == "native"
+
+
 @pytest.mark.parametrize("name", SUBSTRATES)
 def test_any_number_of_players_plays_or_is_refused(name):
     stock = Blueprint(name)

@@ -20,6 +20,8 @@ def check_terrain(level: str, typed: TypedMap, simulation: Any, players: int) ->
         _check_boats(typed, Legend(simulation), players)
     elif level == "factory_of_the_commons":
         _check_walled(typed, Legend(simulation))
+    elif level == "daycare":
+        _check_trees(typed, Legend(simulation))
 
 
 def _cells(typed: TypedMap, characters: Collection[str]) -> set[Cell]:
@@ -67,3 +69,9 @@ def _check_walled(typed: TypedMap, legend: Legend) -> None:
         further = [cell for cell in _beside((row, column)) if cell in open_cells]
         open_cells.difference_update(further)
         reached += further
+
+
+def _check_trees(typed: TypedMap, legend: Legend) -> None:
+    """The players' views swap the sprites of trees and fruit, which must then exist."""
+    if (trees := legend.chances({"tree"})) and not _cells(typed, trees):
+        raise ValueError(f"In ascii_map, this game needs a place for a tree: add {_named(trees)}.")

@@ -14,8 +14,21 @@ local function simulation()
   return assert(level.simulation, 'The level has no simulation, so it has no objects to read.')
 end
 
--- Nothing sets the scene's state, so its age is the grid's clock.
-local function now() return rawAge(level._grid, simulation():getSceneObject():getPiece()) end
+local function sceneAge() return rawAge(level._grid, simulation():getSceneObject():getPiece()) end
+
+-- Ticks are counted from the first edit. An update ticks after its updaters have run, which
+-- shows in the scene's age. That age is no clock itself, since some games set the scene's state.
+local ticks, ageAtTicks = 0, nil
+local function now() return sceneAge() == ageAtTicks and ticks or ticks + 1 end
+
+local function countTicks(methods)
+  local update = methods.update
+  ageAtTicks = sceneAge()
+  function methods.update(...)
+    update(...)
+    ticks, ageAtTicks = ticks + 1, sceneAge()
+  end
+end
 
 local function withoutEdits(age)
   local since, last = now() - age, #editTicks
@@ -92,6 +105,7 @@ local function settle()
   if not rawAge then
     local methods = getmetatable(grid)
     rawAge = methods.frames
+    countTicks(methods)
     function methods:frames(piece) return withoutEdits(rawAge(self, piece)) end
   end
   eachUpdater(function(spec)
