@@ -12,7 +12,8 @@ LOGGERS := $(FULL)/loggers
 PINS := requirements/constraints.txt
 PIP_INSTALL := -m pip install --disable-pip-version-check
 IN_FULL := PATH="$(CURDIR)/$(FULL)/bin:$$PATH"
-PYTEST := $(IN_FULL) $(FULL)/bin/python -m pytest $(PYTEST_ARGS)
+# With no bytecode, each of the many processes that the tests start would compile the package anew.
+PYTEST := $(IN_FULL) PYTHONDONTWRITEBYTECODE= $(FULL)/bin/python -m pytest $(PYTEST_ARGS)
 PARALLEL := -n $(WORKERS) --dist loadfile
 ENGINE_FILES := $(shell find engine -name "*.h" -o -name "*.cc")
 ON_OLDEST := PYTHONPATH="$(CURDIR)/$(OLDEST)"

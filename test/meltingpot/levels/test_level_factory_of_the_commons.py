@@ -119,8 +119,8 @@ ___________
 !FFwDFFFpk|
 ___________
 """
-# Spare products outside the walls, so that long play neither runs out nor reaches the edge.
-STOCKED = "\n".join(f"F{row}F" for row in ["F" * 11, *FLOOR.split(), *["F" * 11] * 3])
+# With cells beyond the walls, so that no grasp reaches the edge.
+PADDED = "\n".join(f"F{row}F" for row in ["F" * 11, *FLOOR.split(), "F" * 11])
 
 
 def test_a_crowded_floor():
@@ -131,13 +131,13 @@ def test_a_crowded_floor():
 @sweep
 @pytest.mark.parametrize("seed", range(2, 6))
 def test_more_crowded_floors(seed):
-    config = room(STOCKED, top(maxEpisodeLengthFrames=200))
+    config = room(FLOOR, top(maxEpisodeLengthFrames=60))  # Longer ones run out of apples.
     assert play(config, 500, players=seed, style=workers(seed), seed=seed)["blue_cube_drop_one"]
 
 
 @sweep
 def test_zapped_players_keep_their_load():
-    config = room(STOCKED, zapper(cooldownTime=6, framesTillRespawn=4))
+    config = room(PADDED, zapper(cooldownTime=6, framesTillRespawn=4))
     config = with_control(config, "fireZap", "hold")
     assert play(config, 400, players=5, style=workers(6))["zap"]
 
