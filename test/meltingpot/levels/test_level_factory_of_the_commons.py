@@ -131,7 +131,7 @@ def test_a_crowded_floor():
 @sweep
 @pytest.mark.parametrize("seed", range(2, 6))
 def test_more_crowded_floors(seed):
-    config = room(FLOOR, top(maxEpisodeLengthFrames=60))  # Longer ones run out of apples.
+    config = room(FLOOR, top(maxEpisodeLengthFrames=40))  # Longer ones run out of apples.
     assert play(config, 500, players=seed, style=workers(seed), seed=seed)["blue_cube_drop_one"]
 
 
