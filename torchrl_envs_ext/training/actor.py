@@ -13,8 +13,10 @@ from torchrl_envs_ext.collecting.direct import ArrayPolicy
 from torchrl_envs_ext.meltingpot.keys import PLAYERS
 from torchrl_envs_ext.meltingpot.user_transform import GROUP
 from torchrl_envs_ext.training.actor_critics import ActorCritics
+from torchrl_envs_ext.training.idlers import Idlers
 from torchrl_envs_ext.training.passes import TorchPasses
 from torchrl_envs_ext.training.roster import Roster
+from torchrl_envs_ext.training.settings import TrainingSettings
 
 
 class Played(NamedTuple):
@@ -42,12 +44,19 @@ class Actor(ArrayPolicy):
     Attributes:
         members: `(worlds, players)`: who plays now.
         memory: `(worlds * players, 2 * hidden)`; None without an LSTM.
+        idlers: None without `idle`.
     """
 
     def __init__(
-        self, networks: ActorCritics, passes: TorchPasses, roster: Roster, env: Any, steps: int
+        self,
+        networks: ActorCritics,
+        passes: TorchPasses,
+        roster: Roster,
+        env: Any,
+        settings: TrainingSettings,
     ) -> None:
-        self._passes, self._length = passes, steps
+        self._passes, self._length = passes, settings.steps
+        self.idlers = Idlers(env, settings.idle, roster.focal) if settings.idle else None
         if passes.reads_arrays:
             self.reads = [(GROUP, PLAYERS, name) for name in networks.observation_names]
         self._networks, self._roster, self._env = networks, roster, env
@@ -69,6 +78,8 @@ class Actor(ArrayPolicy):
         """Takes the present weights for a batch."""
         self._passes.begin(self._length, self.members.numel(), self.memory)
         self._assign(self.members)
+        if self.idlers:
+            self.idlers.begin()
         self._steps: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def _assign(self, members: torch.Tensor) -> None:
@@ -88,15 +99,20 @@ class Actor(ArrayPolicy):
             starts = torch.tensor([[each == 0] for each in frames], device=starts.device)
             if self._rows.count > 1:
                 self._draw_members(data, starts)
-        action = self._passes.act(self._rows, observations_in(data, self._networks), starts)
-        self._steps.append((self.members, starts))
+            if self.idlers:
+                self.idlers.draw(starts)
+        action = self._act(observations_in(data, self._networks), starts)
         entry(data, (GROUP,)).set("action", action)
         return data
 
     def act_on(self, arrays: Sequence[Any], data: TensorDictBase) -> None:
         group: Any = plain_entries(entry(data, (GROUP,)))
-        group["action"] = self._passes.act(self._rows, arrays, self._no_start)
-        self._steps.append((self.members, self._no_start))
+        group["action"] = self._act(arrays, self._no_start)
+
+    def _act(self, seen: Sequence[Any], starts: torch.Tensor) -> torch.Tensor:
+        self._steps.append((self.members, starts))
+        action = self._passes.act(self._rows, seen, starts)
+        return self.idlers.hold(action) if self.idlers else action
 
     def finish(self) -> Played:
         """Returns what it did since `begin`."""

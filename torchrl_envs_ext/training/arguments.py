@@ -103,6 +103,8 @@ class RunArguments:
         for name in {"pool_size", "pool_frames"} & self.stored.keys():
             if self.background is not PAST:
                 raise ValueError(f'{name} needs background="past".')
+        if "curiosity_frames" in self.stored and not self.stored.get("curiosity"):
+            raise ValueError("curiosity_frames needs `curiosity`, the size of that reward.")
         if self.pieces.network and "cell_features" in self.stored:
             raise ValueError(
                 "cell_features is for the built-in network. Leave it or `network` out."

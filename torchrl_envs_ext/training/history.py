@@ -17,6 +17,8 @@ from torchrl_envs_ext.meltingpot.user_transform import GROUP
 
 _DECAYS = (0.9, 0.99, 1.0)
 _TICK = 0.001
+_LATELY = 1  # The place of the decay by which an event counts as new.
+_OTHER_KINDS = 2  # Steps and rewards come before the events.
 
 
 class PlayerHistory:
@@ -25,13 +27,20 @@ class PlayerHistory:
     Attributes:
         sums: `(worlds, players, rates, kinds)`.
         width: The numbers for each player.
+        deeds: The events that a player causes, and does not only suffer.
     """
 
     def __init__(self, env: Any) -> None:
         own = env.observation_spec[GROUP]
         self._events = sorted(own[EVENTS].keys()) if EVENTS in own else []
+        self.deeds = [name for name in self._events if not name.endswith("_target")]
         self._decays = torch.tensor(_DECAYS, device=env.device)[:, None]
-        shape = (*env.batch_size, len(env.agent_names), len(_DECAYS), 2 + len(self._events))
+        shape = (
+            *env.batch_size,
+            len(env.agent_names),
+            len(_DECAYS),
+            _OTHER_KINDS + len(self._events),
+        )
         self.sums, self.width = torch.zeros(shape, device=env.device), shape[-2] * shape[-1]
 
     def advance(
@@ -58,3 +67,13 @@ class PlayerHistory:
         self.sums = sums[-1].view_as(self.sums).clone()
         shrunk = sums.abs().log1p_().copysign_(sums)
         return shrunk[:-1] * going_on, shrunk[1:]
+
+    def novelty(self, batch: TensorDictBase) -> torch.Tensor:
+        """Returns the sum of a step's deeds, each divided by how often it has lately come."""
+        earlier = batch["history"].unflatten(-1, self.sums.shape[-2:])[..., _LATELY, :]
+        total = torch.zeros_like(batch["reward"])
+        for name in self.deeds:
+            count = batch[EVENTS, name][..., 0]
+            faded = _DECAYS[_LATELY] * earlier[..., _OTHER_KINDS + self._events.index(name)].expm1()
+            total += count / (faded + count).clamp_min(1)
+        return total

@@ -11,6 +11,7 @@ from tensordict import TensorDictBase
 
 from torchrl_envs_ext import _pieces
 from torchrl_envs_ext.training.actor import Played
+from torchrl_envs_ext.training.entropy_floor import EntropyFloor
 from torchrl_envs_ext.training.minibatch import Minibatch, Units
 from torchrl_envs_ext.training.passes import TorchPasses
 from torchrl_envs_ext.training.peers import Peers
@@ -25,7 +26,11 @@ _MEASURED = ("new_log_prob", "log_prob", "new_value", "value_target", "value_spr
 
 
 class Learner:
-    """`focal` lists the places that learn, and is None if all do."""
+    """`focal` lists the places that learn, and is None if all do.
+
+    Attributes:
+        floor: None without `min_entropy`.
+    """
 
     def __init__(
         self, algorithm: PPO, passes: TorchPasses, focal: Any, peers: Peers, compile: bool
@@ -36,6 +41,10 @@ class Learner:
         self._own_modules = [m.network.torso for m in self._members if m.network.is_custom]
         device = self._members[0].value_mean.device
         self._focal = None if focal is None else torch.tensor(focal, device=device)
+        self.floor = None
+        if self._settings.min_entropy:
+            actions = self._members[0].network.config["outputs"]
+            self.floor = EntropyFloor(self._settings, actions, len(self._members), device)
         self._blaming = functools.partial(_pieces.blaming, "algorithm", type(algorithm))
         with self._blaming():
             self.updates = Updates(algorithm, peers)
@@ -73,7 +82,11 @@ class Learner:
             .T.index_select(1, batch["member"].flatten())
             .view(3, *batch.shape)
         )
-        batch.set("advantage", (batch["advantage"] - mean) / spread)
+        advantage = (batch["advantage"] - mean) / spread
+        if self._settings.idle:  # Their choices did nothing, and their returns are no policy's.
+            advantage = advantage.masked_fill(batch["is_idle"], 0)
+            value_spread = value_spread.masked_fill(batch["is_idle"], torch.inf)
+        batch.set("advantage", advantage)
         batch.set("value_spread", value_spread)
 
     def _means(self, batch: TensorDictBase, played: Played) -> dict[int, Any]:
@@ -125,10 +138,14 @@ class Learner:
             with self._blaming("failed in `loss`"):
                 loss = self._loss(minibatch)
             self._check("loss", loss, torch.Size())
+            if self.floor:
+                loss = loss - self.floor.bonus(minibatch, bool(self._settings.idle))
             with self._blaming("failed in `update`"):
                 self._algorithm.update(loss)
         for module in self._own_modules:
             module.eval()
+        if self.floor:
+            self.floor.follow(self._peers)
         return self._metrics(batch, measured) | self._logged()
 
     def _minibatches(

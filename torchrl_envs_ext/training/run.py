@@ -96,7 +96,7 @@ def train(
     if logger is not None and not hasattr(logger, "log_scalar"):
         raise TypeError(f"logger must be a TorchRL logger, such as a CSVLogger; got {logger!r}.")
     how = RunOptions(
-        _checked_goal(minutes, frames),
+        checked_goal(minutes, frames),
         _checks.device(device),
         _checks.integer("threads", threads, minimum=1),
         _checks.flag("compile", compile),
@@ -155,7 +155,7 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def _checked_goal(minutes: Any, frames: Any) -> dict[str, float]:
+def checked_goal(minutes: Any, frames: Any) -> dict[str, float]:
     if minutes is not None and frames is not None:
         raise ValueError("Pass minutes or frames, but not both.")
     if frames is not None:

@@ -41,6 +41,12 @@ class TrainingSettings:
     lmbda: float = _setting(0.9, "GAE's lambda", 0, 1)
     clip: float = _setting(0.2, "PPO's epsilon", 0, 1)
     entropy: float = _setting(0.01, "the weight of the entropy bonus", 0, 1)
+    min_entropy: float = _setting(
+        0.0, "raise that weight while a policy has less than this share of the most entropy", 0, 1
+    )
+    curiosity: float = _setting(0.0, "a reward for events that a player seldom has", 0, 1e6)
+    curiosity_frames: int = _setting(2_000_000, "that reward fades to none over so many", 1)
+    idle: float = _setting(0.0, "the chance that a player stands still for an episode", 0, 0.9)
     stagger: bool = _setting(True, "restart each world once, so that episodes do not run in step")
     pool_size: int = _setting(8, 'past policies that background="past" keeps', 1)
     pool_frames: int = _setting(100_000, "frames between two of those", 1)

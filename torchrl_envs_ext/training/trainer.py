@@ -52,6 +52,8 @@ class Trainer:
         self._env, self._base, self._peers = worlds.env, unwrap(worlds.env)[0], peers
         self._settings = settings = arguments.settings
         self._roster, self._history = worlds.roster(), PlayerHistory(worlds.env)
+        if settings.curiosity and not self._history.deeds:
+            raise ValueError("curiosity pays for events, and this game has none. Leave it out.")
         kind, device = arguments.algorithm, worlds.env.device
         self.networks = networks = ActorCritics(
             lambda: worlds.make_network(channels),
@@ -69,7 +71,7 @@ class Trainer:
         if peers.rank:  # So far all have drawn alike, and so have the same weights.
             torch.manual_seed(worlds.seed)
         self._actor, self._measures = (
-            Actor(networks, self._passes, self._roster, self._base, settings.steps),
+            Actor(networks, self._passes, self._roster, self._base, settings),
             SocialMeasures(),
         )
         size = settings.num_envs * settings.steps
@@ -95,6 +97,9 @@ class Trainer:
         batch = experience_of(
             data, played, self.networks, self._passes, self._history, self._roster
         )
+        if self._actor.idlers:
+            self._actor.idlers.mark(batch)
+        self._pay_for_novelty(batch)
         focal = self._roster.focal or slice(None)
         rewards = [
             1000 * batch[name][..., focal].mean().item() for name in ("raw_reward", "reward")
@@ -115,6 +120,11 @@ class Trainer:
             "reward_per_1000": rewards[0],
             "shaped_reward_per_1000": rewards[1],
         } | metrics, episodes
+
+    def _pay_for_novelty(self, batch: TensorDict) -> None:
+        left = max(1 - self.frames / self._settings.curiosity_frames, 0)
+        if weight := self._settings.curiosity * left:
+            batch.set("reward", batch["reward"] + weight * self._history.novelty(batch))
 
     @property
     def _kept(self) -> int:
@@ -156,6 +166,10 @@ class Trainer:
             "algorithm": self._algorithm.state_dict(),
             "buffers": dict(self.networks.named_buffers()),  # A user's may follow its own data.
         }
+        if idlers := self._actor.idlers:
+            own["idle"] = idlers.now
+        if floor := self._learner.floor:
+            own["entropy_weights"] = floor.weights
         processes = [own]
         if self._peers.size > 1:
             torch.save(own, file := io.BytesIO())
@@ -182,6 +196,10 @@ class Trainer:
         self._actor.members = own["members"].to(device)
         if self._actor.memory is not None:
             self._actor.memory = own["memory"].to(device).view_as(self._actor.memory)
+        if idlers := self._actor.idlers:
+            idlers.now = own["idle"].to(device)
+        if floor := self._learner.floor:
+            floor.weights = own["entropy_weights"].to(device)
         self._history.sums = own["history"].to(device)
         self._measures.load_state_dict(own["episodes"])
         self.frames = state["frames"]
