@@ -22,7 +22,7 @@ EXTRAS = $(shell $(PYTHON) -c 'import tomllib; \
   extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
   print(",".join(name for name in extras if name not in ("benchmarl", "mlflow", "tensorboard", "wandb")))')
 
-.PHONY: help demo install-test test test-all test-sanitize coverage test-cuda check-cuda lint pins clean
+.PHONY: help demo install-test test test-all test-sanitize coverage test-cuda check-cuda site lint pins clean
 
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -58,7 +58,10 @@ test-cuda: $(FULL)/.built ## run the GPU tests; fails without a GPU
 	$(FULL)/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
 	$(PYTEST) -m cuda
 
-lint: $(FULL)/.installed ## run ruff, import-linter, mypy, clang-format and clang-tidy
+site: $(FULL)/.installed ## build the manual into build/site
+	$(FULL)/bin/mkdocs build --strict
+
+lint: site ## build the manual, and run ruff, import-linter, mypy, clang-format and clang-tidy
 	$(FULL)/bin/ruff check .
 	$(FULL)/bin/ruff format --check .
 	$(FULL)/bin/lint-imports --no-cache --no-logo

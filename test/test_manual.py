@@ -2,10 +2,14 @@
 
 import importlib.util
 import re
+import runpy
 
 import pytest
+import yaml
 from paths import PROJECT
 from torchrl.envs import EnvBase
+
+from torchrl_envs_ext import __version__
 
 # An example that needs what the tests lack says so in a comment before it.
 EXAMPLE = re.compile(
@@ -43,3 +47,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         for value in names.values():
             if isinstance(value, EnvBase):
                 value.close(raise_if_closed=False)
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    made = runpy.run_path(str(PROJECT / "docs" / "make_api.py"))
+    assert made["PAGE"].read_text() == made["page"](), "run python docs/make_api.py"
+
+
+def test_the_citation_has_this_version():
+    citation = yaml.safe_load((PROJECT / "CITATION.cff").read_text())
+    assert citation["version"] == __version__

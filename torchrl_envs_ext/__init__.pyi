@@ -5,6 +5,8 @@ from .adapters.factories import gymnasium_vector_env as gymnasium_vector_env
 from .adapters.factories import pettingzoo_env as pettingzoo_env
 from .adapters.factories import sb3_vec_env as sb3_vec_env
 from .adapters.video_logger import VideoLogger as VideoLogger
+from .benchmarking.results import BenchmarkResults as BenchmarkResults
+from .benchmarking.run import benchmark as benchmark
 from .brax.env import BraxEnv as BraxEnv
 from .brax.env import BraxWrapper as BraxWrapper
 from .collecting.collector import Collector as Collector

@@ -29,6 +29,7 @@ _COMMANDS = {
     "train": "train a Melting Pot game's players with PPO",
     "compare": "plot and tabulate runs of train, as means over their seeds",
     "evaluate": "play checkpoints in Melting Pot's scenarios, and summarise their returns",
+    "benchmark": "train on every substrate, score against DeepMind's bots, and write a report",
     "cross-play": "play each policy beside each other one, and tabulate their returns",
     "schelling": "test whether a game is a social dilemma, from cooperators and defectors",
     "doctor": "show what is installed, what is missing, and the command that mends it",

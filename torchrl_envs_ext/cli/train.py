@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
 
 import torchrl_envs_ext
-from torchrl_envs_ext import _checks
-from torchrl_envs_ext.cli import _arguments, _own_code
+from torchrl_envs_ext.cli import _arguments, _own_code, _training
 from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.training.logger import LOGGERS, FolderLogger
-from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
-
-_SHAPINGS = {
-    "inequity": "InequityAversion",
-    "svo": "SocialValueOrientation",
-    "shared": "SharedReward",
-}
-_NOT_STORED = ("device", "threads", "compile", "save_every", "video_steps", "engine")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,43 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     goal("--minutes", type=float, metavar="N", help="stop after this long in all (default: 10)")
     goal("--frames", type=count, metavar="N", help="stop after this many, summed over the worlds")
     add("--resume", action="store_true", help="go on from the folder's checkpoint")
-    add("--device", help="such as cuda (default: cpu)")
-    add("--threads", type=count, metavar="N", help="of torch and of the engine (default: 1)")
-    add("--compile", action="store_true", help="pass the loss through torch.compile")
+    _training.add_machine_arguments(parser)
     add("--logger", choices=LOGGERS, help="also log to this TorchRL logger")
-    add("--save-every", type=float, metavar="SECONDS", help="(default: 60)")
-    add("--video-steps", type=_arguments.at_least(0), metavar="N", help="0 for none (default: 300)")
-    _arguments.add_engine_argument(parser)
     kept = parser.add_argument_group("settings that a resumed run keeps")
     _arguments.add_game_arguments(kept)
-    kept.add_argument(
-        "--shaping",
-        nargs="+",
-        metavar=("{" + ",".join(_SHAPINGS) + "}", "KEY=VALUE"),
-        help="shape the rewards, such as: shared share=0.5",
-    )
-    _own_code.add_arguments(kept, "transform", "network")
-    kept.add_argument("--init", type=Path, metavar="CHECKPOINT", help="start from its weights")
-    kept.add_argument(
-        "--background",
-        nargs="+",
-        metavar="PLAYER",
-        help=f"fixed partners: checkpoints, bots' names or {_own_code.FORM}; or `past`",
-    )
-    kept.add_argument(
-        "--is-focal", nargs="+", choices=("1", "0"), help="for each place: 1 if it learns"
-    )
-    for field in dataclasses.fields(TrainingSettings):
-        kind, meaning = type(field.default), field.metadata["help"]
-        form: dict[str, Any] = {"type": kind, "help": f"{meaning} (default: {field.default})"}
-        if kind is bool:
-            action = argparse.BooleanOptionalAction if field.default else "store_true"
-            form = {"action": action, "default": None, "help": meaning}
-        elif field.name == "algorithm":
-            form |= {"metavar": f"{{ippo,mappo,{_own_code.FORM}}}"}
-        else:
-            form |= {"choices": field.metadata["valid"]} if kind is str else {"metavar": "N"}
-        kept.add_argument(f"--{field.name.replace('_', '-')}", **form)
+    _training.add_settings(kept, {})
 
 
 def run(args: argparse.Namespace) -> int:
@@ -82,17 +39,10 @@ def run(args: argparse.Namespace) -> int:
         set() if args.is_focal else {"is_focal"}
     ):
         raise ValueError(f"-o is for the game, and {name} is not. See `torchrl-envs train --help`.")
-    given = {
-        name: getattr(args, name) for name in ("minutes", "frames", "resume", *_NOT_STORED, *NAMES)
-    }
-    options |= {name: value for name, value in given.items() if value is not None}
-    options |= _pieces(args)
-    shaping = args.shaping and _shaping(*args.shaping)
+    options |= _training.options(args) | {"resume": args.resume}
     logger = args.logger and FolderLogger(args.logger, args.out)
     try:
-        result = torchrl_envs_ext.train(
-            args.substrate, args.out, shaping=shaping, logger=logger, **options
-        )
+        result = torchrl_envs_ext.train(args.substrate, args.out, logger=logger, **options)
     except KeyboardInterrupt as stop:
         if not stop.args:  # Before the first batch, or a second Ctrl-C.
             raise
@@ -118,24 +68,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _pieces(args: argparse.Namespace) -> dict[str, Any]:
-    given = {kind: _own_code.load(kind, getattr(args, kind)) for kind in ("transform", "network")}
-    if args.algorithm and (":" in args.algorithm or args.algorithm.endswith(".py")):
-        given["algorithm"] = _own_code.load("algorithm", args.algorithm)
-    if args.is_focal:
-        given["is_focal"] = [flag == "1" for flag in args.is_focal]
-    if args.background:
-        given["background"] = [_partner(name, args.network) for name in args.background]
-    return given | {"init": args.init}
-
-
-def _partner(name: str, network: str | None) -> Any:
-    if _own_code.is_named_by(name):
-        return _own_code.load("background", name)
-    is_file = name.endswith(".pt") or Path(name).is_file()
-    return _own_code.policies([name], network)[0] if is_file else name
-
-
 def _as_argument(path: Path | str) -> str:
     """Returns a path that no command takes for a flag, or for a scripted player."""
     text = str(path)
@@ -149,7 +81,7 @@ def _resume_command(args: argparse.Namespace) -> str:
 
     words = ["torchrl-envs", "train", "--out", _as_argument(args.out), "--resume"]
     words += [args.substrate] if is_path(args.substrate) else []
-    for name in (*_NOT_STORED, "logger"):
+    for name in (*_training.NOT_STORED, "logger"):
         flag, value = f"--{name.replace('_', '-')}", getattr(args, name)
         if value is not None and value is not False:
             words += [flag] if value is True else [flag, str(value)]
@@ -160,14 +92,3 @@ def _resume_command(args: argparse.Namespace) -> str:
     for name, value in args.option:
         words += ["-o", f"{name}={value!r}"] if name in (*MACHINE, "rules") else []
     return shlex.join(words)
-
-
-def _shaping(name: str, *texts: str) -> Any:
-    kind = getattr(torchrl_envs_ext, _SHAPINGS[_checks.one_of("--shaping", name, _SHAPINGS)])
-    try:
-        arguments = dict(map(_arguments.key_and_value, texts))
-    except argparse.ArgumentTypeError as error:
-        raise ValueError(f"After --shaping {name}, {error}.") from error
-    for key in arguments:
-        _checks.one_of(f"argument of {kind.__name__}", key, kind().arguments())
-    return kind(**arguments)

@@ -28,13 +28,8 @@ def select(
     absent: dict[str, Exception] = {}
 
     def add_playable(names: Sequence[str]) -> None:
-        for name in names:
-            try:
-                if stock_bots:
-                    ScenarioSpec.of(catalogue.get_config(name)).background()
-                games.append(name)
-            except (FileNotFoundError, ImportError) as error:
-                absent[name] = error.with_traceback(None)
+        absent.update(without_bots(names) if stock_bots else {})
+        games.extend(name for name in names if name not in absent)
 
     if given is None:
         games.append(substrate := _trained_substrate(trained))
@@ -45,8 +40,23 @@ def select(
             add_playable(catalogue.scenarios())
         else:
             games.append(each)
-    reasons = {type(error): str(error) for error in reversed(absent.values())}
-    return games, f"Not evaluated: {', '.join(absent)}. {' '.join(reasons.values())}" * bool(absent)
+    return games, f"Not evaluated: {', '.join(absent)}. {reasons(absent)}" * bool(absent)
+
+
+def without_bots(scenarios: Sequence[str]) -> dict[str, Exception]:
+    """Returns those that cannot be played here, each with the reason."""
+    absent: dict[str, Exception] = {}
+    for name in scenarios:
+        try:
+            ScenarioSpec.of(catalogue.get_config(name)).background()
+        except (FileNotFoundError, ImportError) as error:
+            absent[name] = error.with_traceback(None)
+    return absent
+
+
+def reasons(absent: Mapping[str, Exception]) -> str:
+    """Gives the first of each kind."""
+    return " ".join({type(error): str(error) for error in reversed([*absent.values()])}.values())
 
 
 def _trained_substrate(trained: TrainedGames) -> str:

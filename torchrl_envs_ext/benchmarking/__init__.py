@@ -1,0 +1,1 @@
+"""Melting Pot's whole benchmark: training on each substrate, scoring, and the report."""

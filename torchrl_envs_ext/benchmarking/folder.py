@@ -1,0 +1,97 @@
+"""A benchmark's folder: its settings, and for each substrate and seed what is finished."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext.saving.versions import check_version
+from torchrl_envs_ext.training.folder import CHECKPOINT
+
+FORMAT = "torchrl_envs_ext.benchmark"
+VERSION = 1
+_SETTINGS, _TRAINED = "benchmark.json", "trained.json"
+EFFORT = ("frames", "seconds", "cpu_seconds")
+
+
+class Entry:
+    """One substrate and seed. Its folder is also a run of `train`."""
+
+    def __init__(self, root: Path, substrate: str, seed: int) -> None:
+        self.substrate, self.seed = substrate, seed
+        self.path = root / substrate / f"seed_{seed}"
+        self.checkpoint = self.path / CHECKPOINT
+
+    def __str__(self) -> str:
+        return f"{self.substrate}, seed {self.seed}"
+
+    @property
+    def is_trained(self) -> bool:
+        return (self.path / _TRAINED).exists()
+
+    def note_trained(self, effort: Mapping[str, float]) -> None:
+        _write(self.path / _TRAINED, {name: float(effort[name]) for name in EFFORT})
+
+    def effort(self) -> dict[str, float]:
+        return _read(self.path / _TRAINED, *EFFORT)
+
+    def scores_file(self, scenario: str) -> Path:
+        return self.path / "scenarios" / f"{scenario}.json"
+
+
+class BenchmarkFolder:
+    """`open` locks it, until `close` or the end of the process."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
+
+    def open(self, settings: Mapping[str, Any]) -> None:
+        """Refuses other settings than those of the work that is here already."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise BlockingIOError(
+                f"Another run is using {self.path}. Stop it first, or choose another folder."
+            ) from None
+        file = self.path / _SETTINGS
+        if not any(self.path.glob("*/seed_*/*.*")):
+            return _write(file, {"settings": settings})
+        if not file.exists():
+            raise FileExistsError(f"{self.path} has runs, but no {_SETTINGS}. Choose another.")
+        kept = _read(file, "settings")["settings"]
+        for name in kept | settings:
+            if kept.get(name) != settings.get(name):
+                was, now = (repr(e[name]) if name in e else "unset" for e in (kept, settings))
+                raise ValueError(
+                    f"The benchmark in {self.path} has {name} {was}, and now it is {now}. Give "
+                    "its own settings to go on with it, or choose another folder."
+                )
+
+    def close(self) -> None:
+        self._lock.release()
+
+
+def _write(path: Path, values: Mapping[str, Any]) -> None:
+    content = {"format": FORMAT, "version": VERSION, **values}
+    write_whole(path, f"{json.dumps(content, indent=1)}\n".encode())
+
+
+def _read(path: Path, *names: str) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] != FORMAT:
+            raise LookupError(f"its format is {content['format']!r}")
+        version = content["version"]
+        values = {name: content[name] for name in names} if version == VERSION else {}
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or was not written by benchmark: {error}") from error
+    check_version(path, version, VERSION)
+    return values
