@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import signal
 
 import pytest
 import second_device
@@ -14,6 +15,8 @@ os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 torch.set_num_threads(1)
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
