@@ -40,6 +40,16 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[object]], **options:
     return tabulate(cells[1:], cells[0], **{"tablefmt": "github", **options}, disable_numparse=True)
 
 
+def frame_as_markdown(table: Any, decimals: int) -> str:
+    """Takes a DataFrame, whose index is shown too. NaN is a dash."""
+    table = table.reset_index()
+    rows = (
+        [("-" if v != v else f"{v:.{decimals}f}") if isinstance(v, float) else v for v in row]
+        for row in table.itertuples(index=False)
+    )
+    return markdown(list(table.columns), rows)
+
+
 def _markdown_cell(value: object) -> object:
     if not isinstance(value, str):
         return value

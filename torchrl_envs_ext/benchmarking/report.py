@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext._files import write_whole
-from torchrl_envs_ext._tables import markdown, write_csv
+from torchrl_envs_ext._tables import frame_as_markdown, markdown, write_csv
 from torchrl_envs_ext.benchmarking.results import BenchmarkResults
 
 REPORT, _PLOT = "report.md", "substrates.png"
@@ -23,15 +23,7 @@ def write_report(results: BenchmarkResults, folder: Path) -> None:
 
 
 def as_markdown(table: Any) -> str:
-    """Takes a table of `BenchmarkResults`."""
-    table = table.reset_index()
-    return markdown(list(table), ([*map(_cell, row)] for row in table.itertuples(index=False)))
-
-
-def _cell(value: Any) -> Any:
-    if not isinstance(value, float):
-        return value
-    return "-" if value != value else f"{value:.2f}"
+    return frame_as_markdown(table, 2)
 
 
 def _paragraphs(results: BenchmarkResults) -> Iterator[str]:

@@ -140,9 +140,10 @@ class _Work:
             if not entry.is_trained:
                 with progress.doing("train", f"{place} training"):
                     self._train(entry)
+            policy = self._trained_policy(entry) if scenarios else None
             for scenario in scenarios:
                 with progress.doing("score", f"{place} playing {scenario}"):
-                    self._score(entry, scenario)
+                    self._score(policy, scenario).to_json(entry.scores_file(scenario))
 
     def _train(self, entry: Entry) -> None:
         settings = recipe.settings_for(*_traits(entry.substrate), self.budget, self.options)
@@ -150,14 +151,17 @@ class _Work:
         run = train(entry.substrate, entry.path, progress=self.progress, **settings)
         entry.note_trained(run.curve.iloc[-1])
 
-    def _score(self, entry: Entry, scenario: str) -> None:
+    def _trained_policy(self, entry: Entry) -> Any:
         policy = load_policy(entry.checkpoint, network=self.options.get("network"))
         if policy.training_state["trainer"]["frames"] != entry.effort()["frames"]:
             raise ValueError(
                 f"{entry.checkpoint} was trained beyond the benchmark's budget. Move {entry.path} "
                 "elsewhere, and it is trained anew."
             )
-        evaluate(
+        return policy
+
+    def _score(self, policy: Any, scenario: str) -> Evaluation:
+        return evaluate(
             policy,
             scenario,
             episodes=self.episodes,
@@ -166,7 +170,7 @@ class _Work:
             transform=self.options.get("transform") if policy.game.transform else None,
             engine=self.options.get("engine", "auto"),
             progress=False,
-        ).to_json(entry.scores_file(scenario))
+        )
 
 
 @functools.cache

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import ast
+import fnmatch
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
+
+
+def matching(patterns: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A pattern that matches nothing goes on, to be refused with the nearest names."""
+    return [name for pattern in patterns for name in fnmatch.filter(known, pattern) or [pattern]]
 
 
 def key_and_value(text: str) -> tuple[str, Any]:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext import _checks
+from torchrl_envs_ext._tables import frame_as_markdown
 from torchrl_envs_ext.cli import _arguments, _own_code
-from torchrl_envs_ext.cli._table import print_table
 from torchrl_envs_ext.meltingpot.bots import scripted
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 
@@ -117,9 +117,4 @@ def writing(args: argparse.Namespace, result: Any) -> Iterator[None]:
 
 
 def show(table: Any) -> None:
-    table = table.reset_index()
-    rows = (
-        [("-" if v != v else f"{v:.3f}") if isinstance(v, float) else v for v in row]
-        for row in table.itertuples(index=False)
-    )
-    print_table(list(table.columns), rows)
+    print(frame_as_markdown(table, 3))

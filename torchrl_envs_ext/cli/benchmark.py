@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import fnmatch
 import sys
 from pathlib import Path
 
@@ -40,12 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchrl_envs_ext.benchmarking.report import REPORT, as_markdown  # It imports torch.
 
-    # A pattern that matches nothing goes on, to be refused with the nearest names.
-    names = args.substrates and [
-        name
-        for pattern in args.substrates
-        for name in fnmatch.filter(catalogue.substrates(), pattern) or [pattern]
-    ]
+    names = args.substrates and _arguments.matching(args.substrates, catalogue.substrates())
     given = {name: getattr(args, name) for name in ("seeds", "episodes", "baselines")}
     try:
         results = torchrl_envs_ext.benchmark(args.out, names, **given, **_training.options(args))

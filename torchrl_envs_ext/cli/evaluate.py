@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import fnmatch
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -70,8 +69,9 @@ def run(args: argparse.Namespace) -> None:
     _evaluating.check_outputs(args, players, [video, progress_path])
     game, playing = _evaluating.options(args)
     population, background = _evaluating.populations(args, args.checkpoints, args.background)
+    known = [*substrates.substrates(), *catalogue.scenarios()] if args.scenarios else []
     names, left_out = select(
-        args.scenarios and _matching(args.scenarios),
+        args.scenarios and _arguments.matching(args.scenarios, known),
         trained_games(population),
         game,
         not background,
@@ -159,9 +159,3 @@ def _names_by_role(
     return {
         role: [n for name in names for n in playing(role, name)] for role, names in roles.items()
     }
-
-
-def _matching(patterns: Sequence[str]) -> list[str]:
-    known = [*substrates.substrates(), *catalogue.scenarios()]
-    # A pattern that matches nothing goes on, to be refused with the nearest names.
-    return [name for pattern in patterns for name in fnmatch.filter(known, pattern) or [pattern]]

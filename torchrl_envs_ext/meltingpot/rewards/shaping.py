@@ -131,18 +131,13 @@ class _Shaping(Transform):
         return output_spec
 
     def _reset(self, _: TensorDictBase, fresh: TensorDictBase) -> TensorDictBase:
-        for group, spec in self._group_specs().items():
+        for group, spec in group_specs(self).items():
             for name in self._added:
                 fresh.set((group, name), spec.zero())
         return fresh
 
-    def _group_specs(self) -> dict[str, Unbounded]:
-        if "_specs" not in vars(self):
-            self.container.output_spec  # noqa: B018  (TorchRL works the specs out on demand.)
-        return self._specs
-
     def _step(self, before: TensorDictBase, after: TensorDictBase) -> TensorDictBase:
-        specs = self._group_specs()
+        specs = group_specs(self)
         paid = [after.get((group, "reward")) for group in specs]
         own, earlier = torch.cat(paid, -2)[..., 0], None
         if self._decay is not None:
@@ -169,6 +164,13 @@ class _Shaping(Transform):
             f"{type(self).__name__} shapes rewards as they come. Append it to the env, not to a "
             "replay buffer."
         )
+
+
+def group_specs(transform: Any) -> dict[str, Unbounded]:
+    """Returns the `_specs` that a transform's `transform_output_spec` keeps."""
+    if "_specs" not in vars(transform):
+        transform.container.output_spec  # noqa: B018  (TorchRL works the specs out on demand.)
+    return transform._specs
 
 
 def checked_shaping(given: Any) -> _Shaping:

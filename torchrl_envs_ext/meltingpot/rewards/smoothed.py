@@ -8,7 +8,7 @@ from torchrl.data import Composite, Unbounded
 from torchrl.envs import Transform
 
 from torchrl_envs_ext.meltingpot.keys import BACKGROUND_REWARD, PLAYERS, RAW_REWARD
-from torchrl_envs_ext.meltingpot.rewards.shaping import decay_of
+from torchrl_envs_ext.meltingpot.rewards.shaping import decay_of, group_specs
 
 __all__ = ["SmoothedRewards"]
 
@@ -49,18 +49,13 @@ class SmoothedRewards(Transform):
             self._orders[group] = ((players[:, None] + torch.arange(count)) % count).to(spec.device)
         return output_spec
 
-    def _group_specs(self) -> dict[str, Unbounded]:
-        if "_specs" not in vars(self):
-            self.container.output_spec  # noqa: B018  (TorchRL works the specs out on demand.)
-        return self._specs
-
     def _reset(self, _: TensorDictBase, fresh: TensorDictBase) -> TensorDictBase:
-        for group, spec in self._group_specs().items():
+        for group, spec in group_specs(self).items():
             fresh.set((group, PLAYERS, NAME), spec.zero())
         return fresh
 
     def _step(self, before: TensorDictBase, after: TensorDictBase) -> TensorDictBase:
-        groups = list(self._group_specs())
+        groups = list(group_specs(self))
         paid = [after.get((g, RAW_REWARD), after.get((g, "reward")))[..., 0] for g in groups]
         if self._has_bots:
             paid.append(after.get(_BOTS).to(paid[0].dtype))
