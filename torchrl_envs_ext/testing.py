@@ -76,12 +76,17 @@ def assert_same(first: TensorDictBase, second: TensorDictBase, what: str = "The 
     _expect(difference is None, f"{what} differ in {difference}.")
 
 
-def _play(env: EnvBase, steps: int, **reset: Any) -> TensorDictBase:
-    """Plays the same random actions on every call, across resets."""
+def _actions(env: EnvBase, steps: int) -> list[TensorDictBase]:
+    """Returns the same random actions on every call."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         spec = env.full_action_spec.to("cpu")
-        actions = [spec.rand() for _ in range(steps)]
+        return [spec.rand() for _ in range(steps)]
+
+
+def _play(env: EnvBase, steps: int, **reset: Any) -> TensorDictBase:
+    """Plays `_actions`, across resets."""
+    actions = _actions(env, steps)
     data, frames = env.reset(**reset), []
     for action in actions:
         frame, data = env.step_and_maybe_reset(data.update(action))
@@ -154,7 +159,7 @@ def check_partial_resets(make: Make, max_steps: int = 50) -> None:
     """Resetting one row restarts it and leaves the other, also under a transform."""
     with contextlib.closing(make(seed=0, num_envs=2)) as base:
         for env in (base, TransformedEnv(base, Compose())):
-            action = env.full_action_spec.rand()
+            (action,) = _actions(env, 1)
             results = []
             for partial in (False, True):
                 before = env.step_mdp(env.step(env.reset(seed=0).update(action)))
