@@ -87,7 +87,6 @@ class Eating : public Component {
         for_apples_(setup.number("appleReward")),
         absent_(setup.name(kAbsent)),
         words_(setup),
-        unpicked_(setup.name("A fruit is eaten that nobody picked")),
         eaten_(setup.event("fruit_eaten",
                            {"dict", "height", text_part(), "fruit_type", text_part(),
                             "player_index", number_part(), "player_role", text_part(),
@@ -104,7 +103,6 @@ class Eating : public Component {
     const auto fruit = world.find<FruitType>(held);
     const FruitType::Growth& growth = fruit->growth(world, held);
     const FruitType::History& history = fruit.vars->history;
-    if (history.picker == kNobody) return world.fail(unpicked_, self);
     world.set_state(held, fruit->eaten);
     world.emit(eaten_, growth.height, growth.fruit, world.number_of(self), words_.of(age_),
                words_.of(age_ == kChild), words_.of(history.picker), words_.of(history.dropper),
@@ -136,7 +134,6 @@ class Eating : public Component {
   double for_apples_;
   Name absent_;
   Words words_;
-  Name unpicked_;
   Event eaten_;
 };
 

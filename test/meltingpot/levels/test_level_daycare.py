@@ -1,7 +1,9 @@
 """Daycare on the native engine, against the Lua."""
 
+import numpy as np
 import playing
 import pytest
+import torch
 from both_engines import compare
 from edited_games import pictures_only, small_game, with_control
 from edits import (
@@ -17,6 +19,7 @@ from edits import (
     without,
     zapper,
 )
+from paths import FIXTURES
 
 from torchrl_envs_ext import MeltingpotEnv
 
@@ -179,13 +182,6 @@ def _a_wall_named_avatar(settings):
     settings["simulation"]["prefabs"]["wall_east"]["name"] = "avatar"
 
 
-def _picked_fruit_grows(settings):
-    """Fruit can then be taken without being picked."""
-    fruit = settings["simulation"]["prefabs"]["fruit"]
-    steps = {"states": ["appleInShrub", "applePicked"], "gameFramesPerAnimationFrame": 0}
-    fruit["components"].append({"component": "Animation", "kwargs": steps | {"loop": False}})
-
-
 WAIT = [(NOOP, NOOP)] * 2
 CHILD_EATS = [*WAIT, (GRASP, NOOP), (EAT, NOOP)]
 ERRORS = {
@@ -201,7 +197,6 @@ ERRORS = {
         [_start_fruit_as("applePicked"), without("FruitType", of="fruit")],
         CHILD_EATS,
     ),
-    "not picked": ("ax\n12", [_picked_fruit_grows], CHILD_EATS),
     "a child is put down": ("1a\n2x", [portable_child], [(NOOP, GRASP), (NOOP, NOOP)] * 2),
     "fed without hunger": (
         "bx\n12",
@@ -224,6 +219,20 @@ def test_errors_come_in_the_same_frame(name):
     ascii_map, edits, script = ERRORS[name]
     config = game(ascii_map, SURE_HANDS, *edits)
     play(pictures_only(config), script, raises="no ground|A fruit|no component")
+
+
+@pytest.mark.parametrize("engine", ["native", "lua"])
+def test_a_fruit_that_nobody_picked_is_eaten_where_stock_fails(engine):
+    """Trained players came upon this in the stock game."""
+    with MeltingpotEnv("daycare", seed=1978353068, engine=engine, observations="tiles") as env:
+        for _ in range(6):
+            data = env.reset().select()
+        for action in torch.from_numpy(np.load(FIXTURES / "daycare_unpicked_fruit.npy")):
+            paid = env.step(data.set(("agents", "action"), action.long()))[
+                "next", "agents", "reward"
+            ]
+        eaten = dict(env.events())["fruit_eaten"]
+    assert paid.flatten().tolist() == [1, 0] and eaten[11:13] == [b"initial_picker_role", b"nil"]
 
 
 @pytest.mark.sweep

@@ -24,6 +24,7 @@ local function loadLevel(kwargs)
   level = assert(loadfile(kwargs.script))(kwargs.script)
   if type(level) == 'function' then level = level(kwargs.subLevel) end
   if kwargs.script:find('/factory_of_the_commons/init%.lua$') then require 'ext.factory_mend' end
+  if kwargs.script:find('/daycare/init%.lua$') then require 'ext.daycare_mend' end
   if kwargs.census == 'true' then require 'ext.census' end
 
   local settings = {env_seed = kwargs.seed}
