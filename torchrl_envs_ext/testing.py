@@ -179,8 +179,8 @@ def check_no_aliasing(make: Make, max_steps: int = 50) -> None:
     for batch in ({}, {"num_envs": 2}):
         with contextlib.closing(make(seed=0, **batch)) as env:
             data, kept = env.reset(), []
-            for _ in range(max_steps):
-                frame, data = env.step_and_maybe_reset(env.rand_action(data))
+            for action in _actions(env, max_steps):
+                frame, data = env.step_and_maybe_reset(data.update(action))
                 kept.append((frame.copy(), frame.clone()))
             for frame, snapshot in kept:
                 assert_same(frame, snapshot, "A step's tensors, then and later,")
@@ -189,7 +189,7 @@ def check_no_aliasing(make: Make, max_steps: int = 50) -> None:
 def check_closing(make: Make, max_steps: int = 50) -> None:
     """Closing ends the workers and may be repeated; a step afterwards is an error."""
     env = make(seed=0, num_envs=2)
-    data = env.rand_action(env.reset())
+    data = env.reset().update(*_actions(env, 1))
     pids = list(getattr(env, "worker_pids", ()))
     env.close()
     env.close(raise_if_closed=False)
@@ -210,8 +210,8 @@ def check_frame_skip(make: Make, max_steps: int = 50) -> None:
         contextlib.closing(make(seed=0, frame_skip=2)) as skipping,
     ):
         one, two = plain.reset(), skipping.reset()
-        for _ in range(max_steps):
-            action, frames = plain.full_action_spec.rand(), list[TensorDictBase]()
+        for action in _actions(plain, max_steps):
+            frames: list[TensorDictBase] = []
             while len(frames) < 2 and not one["done"].any():
                 frame = plain.step(one.update(action))
                 frames.append(frame["next"])
@@ -230,7 +230,7 @@ def check_frame_skip(make: Make, max_steps: int = 50) -> None:
 def check_partial_steps(make: Make, max_steps: int = 50) -> None:
     """A row that a "_step" mask leaves out is not paid, and later goes on from where it was."""
     with contextlib.closing(make(seed=0, num_envs=2)) as env:
-        action = env.full_action_spec.rand()
+        (action,) = _actions(env, 1)
         expected = env.step(env.reset(seed=0).update(action))["next"]
         mask = torch.tensor([True, False], device=env.device)
         first = env.step(env.reset(seed=0).update(action).set("_step", mask))
