@@ -19,4 +19,6 @@ def on_files(files, config):
 def on_page_markdown(markdown, page, **_):
     if page.file.src_uri in PAGES:
         return markdown.replace("](docs/", "](")
+    if "/" in page.file.src_uri:  # Its links stay within docs/.
+        return markdown
     return markdown.replace("](../README.md", "](index.md").replace("](../", "](")

@@ -20,6 +20,7 @@ PAGES = [
     for p in (PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md")))
     if EXAMPLE.search(p.read_text())
 ]
+SUBSTRATE_PAGES = runpy.run_path(str(PROJECT / "docs" / "make_substrates.py"))
 SLOW = ("brax.md", "extending.md")
 
 
@@ -52,6 +53,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_the_api_reference_is_that_of_the_docstrings():
     made = runpy.run_path(str(PROJECT / "docs" / "make_api.py"))
     assert made["PAGE"].read_text() == made["page"](), "run python docs/make_api.py"
+
+
+@pytest.mark.parametrize("page", SUBSTRATE_PAGES["pages"]())
+def test_a_generated_page_is_that_of_the_game_and_its_agent(page):
+    kept = (PROJECT / "docs" / page).read_text()
+    assert kept == SUBSTRATE_PAGES["text_of"](page), "run python docs/make_substrates.py"
 
 
 def test_the_citation_has_this_version():

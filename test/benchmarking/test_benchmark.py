@@ -1,6 +1,5 @@
 """`benchmark`, on the scenarios whose bots stand still, which need no models."""
 
-import json
 import shutil
 import tarfile
 
@@ -48,18 +47,11 @@ def write_baselines(path, *rows):
     return path
 
 
-@pytest.fixture
-def saved(tmp_path):
-    """A finished benchmark of version 1, with the settings `TINY` and two seeds."""
-    with tarfile.open(FIXTURES / "benchmark_v1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "benchmark"
-
-
-def as_saved(folder):
-    """Returns the arguments of the saved one, whatever the recipe is now."""
-    settings = json.loads((folder / "benchmark.json").read_text())["settings"]
-    return {k: v for k, v in settings.items() if not k.startswith("pool_")} | QUIET
+def unpacked(folder, version):
+    """Returns a finished benchmark with the settings `TINY`, and the seeds 0 and 1."""
+    with tarfile.open(FIXTURES / f"benchmark_v{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "benchmark"
 
 
 def test_the_command_trains_plays_and_reports(tmp_path, capsys):
@@ -73,7 +65,7 @@ def test_the_command_trains_plays_and_reports(tmp_path, capsys):
 
     policy = load_policy(out / KITCHEN / "seed_0" / "checkpoint.pt")
     trained_with = policy.training_state["recipe"]
-    assert trained_with.items() >= (recipe.SETTINGS | {"processes": 1}).items()
+    assert trained_with.items() >= (recipe.RECIPE.settings | {"processes": 1}).items()
     assert policy.network.observation_names[0] == "RGB" and trained_with["curiosity_frames"] == 4
     own = evaluate(policy, ALONE, episodes=2, seed=1000, progress=False)
     kept = Evaluation.from_json(out / KITCHEN / "seed_0" / "scenarios" / f"{ALONE}.json")
@@ -108,16 +100,26 @@ def test_a_stopped_benchmark_goes_on(tmp_path, monkeypatch, capsys, stopped_in):
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
 
 
-def test_version_1_opens_and_only_what_it_lacks_is_done(saved, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "optimizer", "views"), [(1, "adam", "rgb"), (2, "soap", "tiles")]
+)
+def test_a_saved_one_goes_on_with_its_own_recipe(tmp_path, version, optimizer, views):
+    saved = unpacked(tmp_path, version)
     before = {path: path.read_bytes() for path in saved.glob("*/seed_*/**/*.*")}
-    results = benchmark(saved, KITCHEN, seeds=[0, 1, 2], **as_saved(saved))
+    results = benchmark(saved, KITCHEN, seeds=[0, 1, 2], observations=views, **TINY, **QUIET)
+    old, new = (
+        load_policy(saved / KITCHEN / seed / "checkpoint.pt").training_state["recipe"]
+        for seed in ("seed_0", "seed_2")
+    )
+    assert new.items() >= (old | {"seed": 2, "optimizer": optimizer}).items()
     assert results.runs["seed"].tolist() == [0, 1, 2] and len(results.episodes) == 6
     assert len(before) > 5 and all(path.read_bytes() == data for path, data in before.items())
     assert "over the 3 training seeds" in (saved / "report.md").read_text()
 
 
-def test_other_work_is_neither_mixed_in_nor_replaced(saved):
-    settings, run_folder = as_saved(saved), saved / KITCHEN / "seed_0"
+def test_other_work_is_neither_mixed_in_nor_replaced(tmp_path):
+    saved = unpacked(tmp_path, 1)
+    settings, run_folder = TINY | QUIET, saved / KITCHEN / "seed_0"
     for change, words in [
         ({"frames": 32}, "has frames 16, and now it is 32"),
         ({"idle": 0.5}, "has idle 0.1, and now it is 0.5"),
@@ -134,8 +136,20 @@ def test_other_work_is_neither_mixed_in_nor_replaced(saved):
         benchmark(saved, KITCHEN, **settings)
 
 
+def test_the_recipe_follows_a_games_players_and_events_and_the_users_changes():
+    def settings(players, has_events, **changes):
+        return recipe.RECIPE.for_game(players, has_events, {"minutes": 2}, changes)
+
+    two, eight = settings(2, True), settings(8, True)
+    assert {name for name in two if two[name] != eight[name]} == recipe.RECIPE.by_game
+    assert all(two[name] == 4 * eight[name] for name in recipe.RECIPE.by_game)
+    assert two.keys() - settings(2, False).keys() == {"curiosity", "curiosity_frames"}
+    assert two.keys() - settings(2, True, idle=0).keys() == {"idle_steps", "wander"}
+    assert settings(2, True, num_envs=3)["num_envs"] == 3
+
+
 def test_a_folder_has_one_run_at_a_time(tmp_path):
-    (first := BenchmarkFolder(tmp_path)).open({})
+    (first := BenchmarkFolder(tmp_path)).open(recipe.RECIPE, {})
     with pytest.raises(BlockingIOError, match="Another run is using"):
         benchmark(tmp_path, KITCHEN, **TINY, **QUIET)
     first.close()
@@ -184,18 +198,12 @@ def test_refusals_leave_no_folder(tmp_path, options, words):
 
 def results_of(returns, ranges, published):
     """`returns` has each seed's episodes, by scenario."""
-    episode = json.loads((FIXTURES / "evaluation_v2.json").read_text())["episodes"][0]
-
-    def evaluation(name, values):
-        game = {"scenario": name, "substrate": name.rpartition("_")[0]}
-        return Evaluation(
-            [episode | game | {"episode": i, RETURN: v} for i, v in enumerate(values)], {}
-        )
-
-    played = [
-        (s, evaluation(n, own)) for n, seeds in returns.items() for s, own in enumerate(seeds)
-    ]
-    runs = [{"substrate": "any", "seed": seed, "frames": 1} for seed, _ in played]
+    played = {
+        (seed, name.rpartition("_")[0], name): own
+        for name, seeds in returns.items()
+        for seed, own in enumerate(seeds)
+    }
+    runs = [{"substrate": "any", "seed": seed, "frames": 1} for seed, *_ in played]
     return BenchmarkResults({}, runs, played, {}, ranges, published)
 
 
@@ -249,3 +257,11 @@ def test_the_time_left_follows_what_has_been_timed(monkeypatch, capsys):
         "score. Over 1 h 0 min left.",
         "score. About 1 h 4 min left.",
     ]
+
+
+def test_a_resumed_piece_does_not_shorten_the_time_left(capsys):
+    progress = Progress({"train": 3}, {"train": 300}, True)
+    for is_whole in False, True:
+        with progress.doing("train", "train", is_whole):
+            pass
+    assert capsys.readouterr().err.endswith("About 10 min left.\n")

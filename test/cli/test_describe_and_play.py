@@ -119,6 +119,15 @@ def test_checkpoints_move_the_others_until_the_episode_ends(run, typing, tmp_pat
     assert "would overwrite" in run(*PLAY, "--others", *paths, "--record", paths[0], status=2)[1]
 
 
+def test_the_others_may_be_pretrained(run, typing, tmp_path):
+    game = "collaborative_cooking__cramped"
+    typing(*[""] * 20)
+    words = "--others", f"pretrained:{game}", "-o", "max_steps=20", "--seed", 0
+    run("play", game, *words, "--record", tmp_path / "game.pt")
+    own, other = zip(*recorded_actions(tmp_path / "game.pt"), strict=True)
+    assert set(own) == {0} and len(set(other)) > 2
+
+
 def test_others_may_remember_see_little_or_be_a_population(run, typing, tmp_path, monkeypatch):
     env, memories = MeltingpotEnv(HARVEST, downsample=8, **GAME), []
     members = {name: PlayerPolicy(env, memory=True) for name in "ab"}

@@ -20,7 +20,8 @@ from torchrl_envs_ext import SharedReward, SmoothedRewards, train
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 POPULATION = {"lstm": True, "population": 2, "algorithm": "mappo", "shaping": SharedReward()}
-POPULATION |= {"curiosity": 1, "idle": 0.3, "min_entropy": 1}
+POPULATION |= {"curiosity": 1, "idle": 0.3, "min_entropy": 1, "optimizer": "soap"}
+POPULATION |= {"idle_steps": 6, "wander": 0.5, "patience": 2, "share_on_collapse": 0.5}
 SHORT = {"num_envs": 2, "steps": 3, "minibatches": 1, "hidden": 4, "max_steps": 4}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 from collections.abc import Mapping
@@ -11,13 +12,18 @@ from typing import Any
 import filelock
 
 from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext.benchmarking.recipe import RECIPE, Recipe
+from torchrl_envs_ext.evaluation.results import Evaluation
+from torchrl_envs_ext.evaluation.stored import RETURN
 from torchrl_envs_ext.saving.versions import check_version
 from torchrl_envs_ext.training.folder import CHECKPOINT
+from torchrl_envs_ext.training.settings import TrainingSettings
 
 FORMAT = "torchrl_envs_ext.benchmark"
-VERSION = 1
+VERSION = 2
 _SETTINGS, _TRAINED = "benchmark.json", "trained.json"
 EFFORT = ("frames", "seconds", "cpu_seconds")
+_IN_FIRST_RECIPE = "observations processes curiosity min_entropy idle gamma lmbda epochs"
 
 
 class Entry:
@@ -38,6 +44,9 @@ class Entry:
     def note_trained(self, effort: Mapping[str, float]) -> None:
         _write(self.path / _TRAINED, {name: float(effort[name]) for name in EFFORT})
 
+    def returns(self, scenario: str) -> list[float]:
+        return Evaluation.from_json(self.scores_file(scenario)).episodes[RETURN].tolist()
+
     def effort(self) -> dict[str, float]:
         return _read(self.path / _TRAINED, *EFFORT)
 
@@ -52,7 +61,11 @@ class BenchmarkFolder:
         self.path = Path(path)
         self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
 
-    def open(self, settings: Mapping[str, Any]) -> None:
+    def recipe(self) -> Recipe:
+        """Returns the one that its runs have; today's if there are none."""
+        return Recipe(**self._kept()["recipe"]) if self._has_runs() else RECIPE
+
+    def open(self, recipe: Recipe, settings: Mapping[str, Any]) -> None:
         """Refuses other settings than those of the work that is here already."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -61,12 +74,12 @@ class BenchmarkFolder:
             raise BlockingIOError(
                 f"Another run is using {self.path}. Stop it first, or choose another folder."
             ) from None
-        file = self.path / _SETTINGS
-        if not any(self.path.glob("*/seed_*/*.*")):
-            return _write(file, {"settings": settings})
-        if not file.exists():
-            raise FileExistsError(f"{self.path} has runs, but no {_SETTINGS}. Choose another.")
-        kept = _read(file, "settings")["settings"]
+        if not self._has_runs():
+            begun = {"recipe": dataclasses.asdict(recipe), "settings": settings}
+            return _write(self.path / _SETTINGS, begun)
+        kept, defaults = self._kept()["settings"], dataclasses.asdict(TrainingSettings())
+        # The release that began it may have had fewer settings.
+        kept = {name: defaults[name] for name in defaults.keys() - {"seed", *recipe.by_game}} | kept
         for name in kept | settings:
             if kept.get(name) != settings.get(name):
                 was, now = (repr(e[name]) if name in e else "unset" for e in (kept, settings))
@@ -74,6 +87,14 @@ class BenchmarkFolder:
                     f"The benchmark in {self.path} has {name} {was}, and now it is {now}. Give "
                     "its own settings to go on with it, or choose another folder."
                 )
+
+    def _has_runs(self) -> bool:
+        return any(self.path.glob("*/seed_*/*.*"))
+
+    def _kept(self) -> dict[str, Any]:
+        if not (file := self.path / _SETTINGS).exists():
+            raise FileExistsError(f"{self.path} has runs, but no {_SETTINGS}. Choose another.")
+        return _read(file, "recipe", "settings")
 
     def close(self) -> None:
         self._lock.release()
@@ -90,8 +111,16 @@ def _read(path: Path, *names: str) -> dict[str, Any]:
         if content["format"] != FORMAT:
             raise LookupError(f"its format is {content['format']!r}")
         version = content["version"]
-        values = {name: content[name] for name in names} if version == VERSION else {}
+        if version == 1 and "recipe" in names:
+            content["recipe"] = _first_recipe(content["settings"])
+        values = {name: content[name] for name in names} if version in (1, VERSION) else {}
     except (ValueError, LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or was not written by benchmark: {error}") from error
     check_version(path, version, VERSION)
     return values
+
+
+def _first_recipe(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 1 stored only the settings that came of its recipe."""
+    own = {name: settings[name] for name in _IN_FIRST_RECIPE.split()}
+    return dataclasses.asdict(Recipe(own, None, curious_share=0.25, curious_player_steps=3_000_000))

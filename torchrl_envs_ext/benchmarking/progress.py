@@ -22,12 +22,14 @@ class Progress:
         self._seconds: dict[str, list[float]] = {kind: [] for kind in left}
 
     @contextlib.contextmanager
-    def doing(self, kind: str, what: str) -> Iterator[None]:
+    def doing(self, kind: str, what: str, is_whole: bool = True) -> Iterator[None]:
+        """A piece that was begun earlier tells nothing of how long the others take."""
         if self._shown:
             print(f"{what}.{self._time_left()}", file=sys.stderr, flush=True)
         start = monotonic()
         yield
-        self._seconds[kind].append(monotonic() - start)
+        if is_whole:
+            self._seconds[kind].append(monotonic() - start)
         self._left[kind] -= 1
 
     def _time_left(self) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure
 from torchrl_envs_ext.benchmarking.recipe import TUNED_ON
-from torchrl_envs_ext.evaluation.results import Evaluation
 from torchrl_envs_ext.evaluation.selection import reasons
 from torchrl_envs_ext.evaluation.stored import RETURN
 
@@ -18,7 +17,7 @@ __all__ = ["BenchmarkResults"]
 SCORE = "normalized_score"
 SCORE_COLUMNS = [SCORE, "score_low", "score_high"]
 _RETURN_COLUMNS = [RETURN, "ci_low", "ci_high"]
-_KEYS = ["substrate", "scenario", "episode"]
+_KEYS = ["seed", "substrate", "scenario", "episode"]
 
 
 class BenchmarkResults:
@@ -26,6 +25,9 @@ class BenchmarkResults:
 
     An interval is Student's, over the training seeds. With one seed it is over the episodes, and
     then leaves out how much training varies.
+
+    Args:
+        returns: The episodes' returns, by training seed, substrate and scenario.
 
     Attributes:
         settings: The budget, the number of episodes and `train`'s settings.
@@ -41,7 +43,7 @@ class BenchmarkResults:
         self,
         settings: Mapping[str, Any],
         runs: Sequence[Mapping[str, Any]],
-        evaluations: Sequence[tuple[int, Evaluation]],
+        returns: Mapping[tuple[int, str, str], Sequence[float]],
         absent: Mapping[str, Exception],
         ranges: Mapping[str, Sequence[float]] | None,
         published: Mapping[str, Mapping[str, float]] | None,
@@ -49,12 +51,8 @@ class BenchmarkResults:
         self._pandas = pandas = _checks.require("pandas", "evaluate")
         self.settings, self.runs = dict(settings), pandas.DataFrame(runs).astype({"frames": int})
         self.left_out, self.why_left_out = list(absent), reasons(absent)
-        rows = [
-            (seed, *row)
-            for seed, each in evaluations
-            for row in each.episodes[[*_KEYS, RETURN]].itertuples(index=False)
-        ]
-        self.episodes = table = pandas.DataFrame(rows, columns=["seed", *_KEYS, RETURN])
+        rows = [(*key, *episode) for key, own in returns.items() for episode in enumerate(own)]
+        self.episodes = table = pandas.DataFrame(rows, columns=[*_KEYS, RETURN])
         played = table["scenario"].unique()
         self.unscored = [] if ranges is None else [name for name in played if name not in ranges]
         self.has_scores = bool(ranges)

@@ -12,9 +12,9 @@ from typing import Any
 import torch.distributed
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext.benchmarking import recipe
 from torchrl_envs_ext.benchmarking.folder import BenchmarkFolder, Entry
 from torchrl_envs_ext.benchmarking.progress import Progress
+from torchrl_envs_ext.benchmarking.recipe import MINUTES, Recipe
 from torchrl_envs_ext.benchmarking.report import write_report
 from torchrl_envs_ext.benchmarking.results import BenchmarkResults
 from torchrl_envs_ext.evaluation.baselines import read_agents, read_ranges
@@ -34,7 +34,7 @@ from torchrl_envs_ext.training.run import checked_goal, train
 
 __all__ = ["benchmark"]
 
-_EVALUATION_SEED = 1000
+EVALUATION_SEED = 1000
 _OF_THE_MACHINE = ("device", "threads", "compile", "save_every", "video_steps", *MACHINE)
 _REFUSED = {
     **dict.fromkeys((*GAME_ARGUMENTS, "rules", "max_steps"), "the scenarios play the stock games"),
@@ -75,9 +75,8 @@ def benchmark(
     if torch.distributed.is_available() and torch.distributed.is_torchelastic_launched():
         raise ValueError("benchmark starts its own processes. Pass `processes`, without torchrun.")
     names, seeds = _checked_substrates(substrates), _checked_seeds(seeds)
-    work = _Work(
-        checked_goal(minutes, frames), episodes, _checks.flag("progress", progress), options
-    )
+    budget, folder = checked_goal(minutes, frames), BenchmarkFolder(out)
+    work = _Work(folder.recipe(), budget, episodes, _checks.flag("progress", progress), options)
     settings = work.settings(names[0])
     scenarios = {name: scenario_catalogue.scenarios(name) for name in names}
     absent = without_bots([each for own in scenarios.values() for each in own])
@@ -87,30 +86,31 @@ def benchmark(
         ranges = read_ranges(baselines, [each for own in playable.values() for each in own])
         published = read_agents(baselines, ranges)
 
-    with contextlib.closing(BenchmarkFolder(out)) as folder:
-        folder.open(settings)
+    with contextlib.closing(folder):
+        folder.open(work.recipe, settings)
         entries = [Entry(folder.path, name, seed) for seed in seeds for name in names]
         work.finish(entries, playable)
-        evaluations = [
-            (entry.seed, Evaluation.from_json(entry.scores_file(scenario)))
+        returns = {
+            (entry.seed, entry.substrate, scenario): entry.returns(scenario)
             for entry in entries
             for scenario in playable[entry.substrate]
-        ]
+        }
         efforts = [{"substrate": e.substrate, "seed": e.seed, **e.effort()} for e in entries]
-        results = BenchmarkResults(settings, efforts, evaluations, absent, ranges, published)
+        results = BenchmarkResults(settings, efforts, returns, absent, ranges, published)
         write_report(results, folder.path)
     return results
 
 
 @dataclasses.dataclass
 class _Work:
+    recipe: Recipe
     budget: Mapping[str, float]
     episodes: int
     progress: bool
     options: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        self.budget = self.budget or {"minutes": recipe.MINUTES}
+        self.budget = self.budget or {"minutes": MINUTES}
         self.episodes = PlayOptions(self.episodes).episodes
         self.options = {name: value for name, value in self.options.items() if value is not None}
         for name in self.options.keys() & _REFUSED.keys():
@@ -119,10 +119,9 @@ class _Work:
     def settings(self, substrate: str) -> dict[str, Any]:
         """Checks the options, and returns all that the results depend on as plain values."""
         kept = {name: value for name, value in self.options.items() if name not in _OF_THE_MACHINE}
-        stored = RunArguments(substrate, recipe.SETTINGS | kept).stored
-        del stored["substrate"], stored["seed"]
-        if "curiosity_frames" not in kept:  # The recipe's follows the game.
-            del stored["curiosity_frames"]
+        stored = RunArguments(substrate, self.recipe.changed(kept)).stored
+        for name in {"substrate", "seed", *self.recipe.by_game} - kept.keys():
+            del stored[name]
         return {**self.budget, "episodes": self.episodes, **stored}
 
     def finish(self, entries: Sequence[Entry], playable: Mapping[str, Sequence[str]]) -> None:
@@ -138,7 +137,7 @@ class _Work:
         for number, (entry, scenarios) in enumerate(zip(entries, unscored, strict=True), 1):
             place = f"[{number}/{len(entries)}] {entry}:"
             if not entry.is_trained:
-                with progress.doing("train", f"{place} training"):
+                with progress.doing("train", f"{place} training", not entry.checkpoint.exists()):
                     self._train(entry)
             policy = self._trained_policy(entry) if scenarios else None
             for scenario in scenarios:
@@ -146,7 +145,7 @@ class _Work:
                     self._score(policy, scenario).to_json(entry.scores_file(scenario))
 
     def _train(self, entry: Entry) -> None:
-        settings = recipe.settings_for(*_traits(entry.substrate), self.budget, self.options)
+        settings = self.recipe.for_game(*traits(entry.substrate), self.budget, self.options)
         settings |= {"seed": entry.seed, "resume": entry.checkpoint.exists(), **self.budget}
         run = train(entry.substrate, entry.path, progress=self.progress, **settings)
         entry.note_trained(run.curve.iloc[-1])
@@ -165,7 +164,7 @@ class _Work:
             policy,
             scenario,
             episodes=self.episodes,
-            seed=_EVALUATION_SEED,
+            seed=EVALUATION_SEED,
             # One that only shapes rewards would cost time, and change no score.
             transform=self.options.get("transform") if policy.game.transform else None,
             engine=self.options.get("engine", "auto"),
@@ -174,7 +173,7 @@ class _Work:
 
 
 @functools.cache
-def _traits(substrate: str) -> tuple[int, bool]:
+def traits(substrate: str) -> tuple[int, bool]:
     """Returns the number of players, and whether they have events."""
     with MeltingpotEnv(substrate, events=True) as env:
         return env.n_agents, EVENTS in env.observation_spec[GROUP]

@@ -16,7 +16,9 @@ from torchrl_envs_ext.cli import _arguments, _own_code
 from torchrl_envs_ext.meltingpot.bots import scripted
 from torchrl_envs_ext.meltingpot.scenarios import catalogue
 
-PLAYERS = "a checkpoint, `random`, or a scripted player such as scripted:greedy"
+PLAYERS = (
+    "a checkpoint, pretrained:SUBSTRATE, `random`, or a scripted player such as scripted:greedy"
+)
 _WRITERS = {"csv": "to_csv", "json": "to_json", "plot": "plot"}
 # `train` takes these after -o, since they are the env's.
 _ENV_ARGUMENTS = ("max_steps", "downsample")

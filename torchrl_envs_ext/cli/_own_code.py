@@ -53,12 +53,10 @@ def _run(path: Path, content: bytes) -> dict[str, Any]:
 
 def policies(paths: Sequence[str], network: str | None, group: str | None = None) -> list[Any]:
     """Loads checkpoints, of which any may have the user's network."""
-    from torchrl_envs_ext.policies import checkpoint  # It imports torch.
+    from torchrl_envs_ext.policies.checkpoint import load_any_policy  # It imports torch.
 
     make = load("network", network)
-    contents = [checkpoint.read_checkpoint(Path(p).read_bytes(), repr(p)) for p in paths]
-    pairs = zip(paths, contents, strict=True)
-    return [checkpoint.build_policy(content, repr(path), group, make) for path, content in pairs]
+    return [load_any_policy(path, group, make) for path in paths]
 
 
 def check_network_used(network: str | None, loaded: Sequence[Any]) -> None:

@@ -40,7 +40,7 @@ def add_settings(kept: Any, defaults: Mapping[str, Any]) -> None:
         help="shape the rewards, such as: shared share=0.5",
     )
     _own_code.add_arguments(kept, "transform", "network")
-    kept.add_argument("--init", type=Path, metavar="CHECKPOINT", help="start from its weights")
+    kept.add_argument("--init", metavar="CHECKPOINT", help="start from its weights")
     kept.add_argument(
         "--background",
         nargs="+",

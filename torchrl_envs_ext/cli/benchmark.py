@@ -32,7 +32,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _training.add_machine_arguments(parser)
     _training.add_settings(
         parser.add_argument_group("settings of train, in place of the recipe's"),
-        recipe.SETTINGS | {"seed": None, "curiosity_frames": "a quarter of the run"},
+        {
+            **recipe.RECIPE.settings,
+            "seed": None,
+            "num_envs": f"as many as hold {recipe.RECIPE.players} players",
+            "curiosity_frames": "a quarter of the run",
+        },
     )
 
 

@@ -23,18 +23,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with nothing cut short")
 
 
-def run(args: argparse.Namespace) -> None:
+def facts_of(name: str, with_looks: bool = False) -> dict[str, Any]:
     from torchrl_envs_ext.meltingpot.blueprints import make_blueprint
     from torchrl_envs_ext.meltingpot.scenarios import catalogue
 
-    game = simulators.find_meltingpot(args.name)
+    game = simulators.find_meltingpot(name)
     substrate, roles = game.name, None
     if game.simulator == "scenario":
         scenario = catalogue.get_config(game.name)
         substrate, roles = scenario.substrate, scenario.roles
     blueprint = make_blueprint(substrate, roles=roles)
-    arguments = [a for a in _arguments(blueprint) if args.all or a["component"] not in _LOOKS]
-    facts = {
+    arguments = [a for a in _arguments(blueprint) if with_looks or a["component"] not in _LOOKS]
+    return {
         "name": game.name,
         "roles": blueprint.roles,
         "ascii_map": blueprint.settings(0).ascii_map,
@@ -45,21 +45,23 @@ def run(args: argparse.Namespace) -> None:
         },
         "arguments": arguments,
     }
+
+
+def run(args: argparse.Namespace) -> None:
+    facts = facts_of(args.name, args.all)
     if args.json:
         return print(json.dumps(facts, indent=2, default=_plain))
-    counts = collections.Counter(blueprint.roles)
-    print(f"{game.name}: {', '.join(f'{count} {role}' for role, count in counts.items())}")
+    counts = collections.Counter(facts["roles"])
+    print(f"{facts['name']}: {', '.join(f'{count} {role}' for role, count in counts.items())}")
     print(f"\n{facts['ascii_map']}\n")
-    print_table(["character", "is"], [(repr(k), name) for k, name in blueprint.map_legend.items()])
+    print_table(["character", "is"], [(repr(k), name) for k, name in facts["map_legend"].items()])
     print()
-    kinds = blueprint.kinds.values()
-    print_table(
-        ["kind", "at most", "states"], [(k.name, k.most, _cut(", ".join(k.states))) for k in kinds]
-    )
+    kinds = [(k, v["most"], _cut(", ".join(v["states"]))) for k, v in facts["objects"].items()]
+    print_table(["kind", "at most", "states"], kinds)
     print()
     rows = [
         (each["component"], each["argument"], _cut(_shown(each)), _cut(", ".join(each["in"])))
-        for each in arguments
+        for each in facts["arguments"]
     ]
     return print_table(["component", "argument", "value", "in"], rows)
 

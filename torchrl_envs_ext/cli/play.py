@@ -30,7 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="FILE",
-        help='checkpoints, or "random", dealt to the players in turn (default: they stand still)',
+        help="checkpoints, pretrained:SUBSTRATE or `random`, dealt to the players in turn "
+        "(default: they stand still)",
     )
     parser.add_argument("--record", type=Path, metavar="FILE", help="save the episode for `replay`")
     parser.add_argument(

@@ -9,7 +9,6 @@ import os
 import pickle
 import zipfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ import torch
 
 from torchrl_envs_ext import _pieces
 from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext.policies import pretrained
 from torchrl_envs_ext.policies.game import TrainedGame
 from torchrl_envs_ext.policies.network import PlayerNetwork
 from torchrl_envs_ext.policies.policy import PlayerPolicy
@@ -109,8 +109,7 @@ def _stored_game(content: Mapping[str, Any], part: Mapping[str, Any]) -> Trained
         return dataclasses.replace(game, transform=part["game"].get("transform"))
     # Before version 3, only `train` kept more of the game than its name.
     state = content["training_state"]
-    by_train = isinstance(state, Mapping) and state.get("format") == TRAINING_FORMAT
-    return TrainedGame.from_arguments(state["recipe"] if by_train else content["config"])
+    return TrainedGame.from_arguments(state["recipe"] if is_record_of(state) else content["config"])
 
 
 def load_policy(
@@ -122,21 +121,33 @@ def load_policy(
     """Reads what `save_policy` wrote, onto the CPU. It needs no env, and runs no code.
 
     Args:
-        path: The file.
+        path: The file, or "pretrained:SUBSTRATE" for the package's own agents.
         group: The group that the policy is to play, if not the saved one.
         network: The function that made a network of your own, since the file holds no code.
 
     Returns:
         A `PlayerPolicy`, or a `PlayerPopulation` if the file has several.
     """
+    policy = load_any_policy(path, group, network)
+    member = next(iter(policy.values())) if isinstance(policy, PlayerPopulation) else policy
+    if network is not None and not member.network.is_custom:
+        raise ValueError(f"{os.fspath(path)!r} has the built-in network. Leave out `network`.")
+    return policy
+
+
+def load_any_policy(path: str | os.PathLike[str], group: str | None, make: Any) -> Any:
+    """Like `load_policy`, but a checkpoint with the built-in network does not refuse `make`."""
     name = repr(os.fspath(path))
-    content = read_checkpoint(Path(path).read_bytes(), name)
-    if network is not None and not is_custom(content):
-        raise ValueError(f"{name} has the built-in network. Leave out `network`.")
-    return build_policy(content, name, group, network)
+    content = read_checkpoint(pretrained.located(path).read_bytes(), name)
+    return _build_policy(content, name, group, make)
 
 
-def is_custom(content: Mapping[str, Any]) -> bool:
+def is_record_of(state: Any, kind: str = TRAINING_FORMAT) -> bool:
+    """Tells whether a `training_state` has this format; by default that of `train`."""
+    return isinstance(state, Mapping) and state.get("format") == kind
+
+
+def _is_custom(content: Mapping[str, Any]) -> bool:
     """Tells whether a checkpoint needs the user's `network`."""
     return isinstance(content.get("config"), Mapping) and "custom" in content["config"]
 
@@ -162,10 +173,10 @@ def read_checkpoint(file: bytes, name: str) -> Mapping[str, Any]:
     return content
 
 
-def build_policy(content: Mapping[str, Any], name: str, group: str | None, make: Any) -> Any:
+def _build_policy(content: Mapping[str, Any], name: str, group: str | None, make: Any) -> Any:
     """Takes what `read_checkpoint` gave, and `load_policy`'s arguments."""
     try:
-        if is_custom(content) and make is None:
+        if _is_custom(content) and make is None:
             raise ValueError(
                 f"{name} has a network of your own, and a checkpoint holds no code. Pass that "
                 f"function, {content['config']['custom']['name']}, as `network`; on the command "
@@ -177,7 +188,7 @@ def build_policy(content: Mapping[str, Any], name: str, group: str | None, make:
 
         def build(part: Mapping[str, Any]) -> PlayerPolicy:
             game = _stored_game(content, part)
-            if is_custom(content):
+            if _is_custom(content):
                 with torch.random.fork_rng([]), torch.device("cpu"):
                     network = PlayerNetwork._from_config(content["config"], renderer, game, make)
                 with _pieces.blaming("network", make, f"does not fit the weights in {name}"):

@@ -22,6 +22,8 @@ class CellEncoder(nn.Module):
     """A subclass's pictures have three last dimensions. `options` say what kind they are."""
 
     linear: nn.Linear
+    _width: int
+    """The features of a cell, as `linear` gets them."""
     _is_convolution = False
     """Whether it orders its first weights, and the features of the cells, by channel first."""
 
@@ -30,6 +32,12 @@ class CellEncoder(nn.Module):
 
     def _has_only_cell_layers(self) -> bool:
         raise NotImplementedError
+
+    def _weight_axes(self) -> tuple[int, int, int]:
+        """Returns the shape of `linear`'s weight, with the cells and their features apart."""
+        outputs, cells = self.linear.out_features, self.linear.in_features // self._width
+        axes = (self._width, cells) if self._is_convolution else (cells, self._width)
+        return outputs, *axes
 
     def _cut(self, pictures: np.ndarray, **options: Any) -> np.ndarray:
         """Returns their bytes, as (views, rows, lines of a cell, columns, bytes of such a line)."""

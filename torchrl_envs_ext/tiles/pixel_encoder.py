@@ -62,6 +62,7 @@ class PixelEncoder(CellEncoder):
             wider = _checks.integer("Each of channels", wider, minimum=1)
             self.layers.extend([nn.Conv2d(width, wider, 3, padding=1), nn.ReLU()])
             width = wider
+        self._width = width
         self.linear = nn.Linear(rows * columns * width, self.out_features)
         self._pictures = None if renderer is None else _TilePictures(renderer, patch)
 

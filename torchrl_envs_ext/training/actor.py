@@ -56,7 +56,7 @@ class Actor(ArrayPolicy):
         settings: TrainingSettings,
     ) -> None:
         self._passes, self._length = passes, settings.steps
-        self.idlers = Idlers(env, settings.idle, roster.focal) if settings.idle else None
+        self.idlers = Idlers(env, settings, roster.focal) if settings.idle else None
         if passes.reads_arrays:
             self.reads = [(GROUP, PLAYERS, name) for name in networks.observation_names]
         self._networks, self._roster, self._env = networks, roster, env

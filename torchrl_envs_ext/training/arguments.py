@@ -11,12 +11,12 @@ from torchrl_envs_ext import _checks, _pieces
 from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.meltingpot.rewards import shaping
-from torchrl_envs_ext.meltingpot.scenarios.population import by_name
+from torchrl_envs_ext.meltingpot.scenarios.population import with_names
 from torchrl_envs_ext.meltingpot.user_transform import check_maker
 from torchrl_envs_ext.policies.game import GAME_ARGUMENTS
 from torchrl_envs_ext.saving.state_format import plain
 from torchrl_envs_ext.training.ppo import ALGORITHMS, PPO
-from torchrl_envs_ext.training.settings import NAMES, TrainingSettings
+from torchrl_envs_ext.training.settings import NAMES, NEEDS, TrainingSettings
 from torchrl_envs_ext.training.start import Start
 
 GAME = (*GAME_ARGUMENTS, "max_steps", "frame_skip", "downsample")
@@ -103,8 +103,9 @@ class RunArguments:
         for name in {"pool_size", "pool_frames"} & self.stored.keys():
             if self.background is not PAST:
                 raise ValueError(f'{name} needs background="past".')
-        if "curiosity_frames" in self.stored and not self.stored.get("curiosity"):
-            raise ValueError("curiosity_frames needs `curiosity`, the size of that reward.")
+        for name, needed in NEEDS.items():
+            if self.stored.get(name) and not self.stored.get(needed):
+                raise ValueError(f"{name} needs `{needed}` above 0. Set that, or leave this out.")
         if self.pieces.network and "cell_features" in self.stored:
             raise ValueError(
                 "cell_features is for the built-in network. Leave it or `network` out."
@@ -146,7 +147,7 @@ def _stored_form(
     if (reshaping := options.get("shaping")) is not None:
         given["shaping"] = _plain_shaping(reshaping)
     if (background := options.get("background")) is not None:
-        named = by_name(background).items()  # An env's state tells policies apart.
+        named = with_names(background).items()  # An env's state tells policies apart.
         given["background"] = {str(k): str(v) if isinstance(v, str) else None for k, v in named}
     if substrate is not None:
         is_name = isinstance(substrate, str) and not is_path(substrate)

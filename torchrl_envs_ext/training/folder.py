@@ -11,10 +11,15 @@ import filelock
 
 from torchrl_envs_ext.meltingpot.keys import PLAYERS
 from torchrl_envs_ext.meltingpot.user_transform import GROUP
-from torchrl_envs_ext.policies.checkpoint import TRAINING_FORMAT, read_checkpoint, save_policy
+from torchrl_envs_ext.policies.checkpoint import (
+    TRAINING_FORMAT,
+    is_record_of,
+    read_checkpoint,
+    save_policy,
+)
 from torchrl_envs_ext.saving.versions import check_version
 
-VERSION = 2
+VERSION = 3
 CHECKPOINT = "checkpoint.pt"
 _COLUMNS_OF_VERSION_1 = {
     "curve": "frames seconds cpu_seconds reward_per_1000 loss_critic entropy kl_approx",
@@ -79,11 +84,13 @@ class SavedRun:
 
     def __init__(self, file: bytes, path: Path) -> None:
         content = read_checkpoint(file, repr(os.fspath(path)))
-        state = content.get("training_state")
-        if not isinstance(state, Mapping) or state.get("format") != TRAINING_FORMAT:
+        state: Any
+        if not is_record_of(state := content.get("training_state")):
             raise ValueError(f"{path} was not written by train. Use the program that wrote it.")
         check_version(f"The training state in {path}", state["version"], VERSION)
-        self.state = _from_version_1(state) if state["version"] == 1 else state
+        for migrate in (_from_version_1, _from_version_2)[state["version"] - 1 :]:
+            state = migrate(state)
+        self.state = state
         self.policies = [each["weights"] for each in content.get("members", {"": content}).values()]
         self.config = content["config"]
 
@@ -111,3 +118,11 @@ def _from_version_1(state: Mapping[str, Any]) -> Mapping[str, Any]:
     }
     processes: list[Any] = [own | {"algorithm": {}, "buffers": {}}]
     return {**state, "trainer": trainer | {"processes": processes}, "records": records}
+
+
+def _from_version_2(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """No idle player wandered, and no run watched its earnings."""
+    for own in state["trainer"]["processes"]:
+        if "idle" in own:
+            own["wandering"] = own["idle"].new_zeros(own["idle"].shape)
+    return {**state, "trainer": state["trainer"] | {"earnings": {}}}

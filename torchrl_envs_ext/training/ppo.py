@@ -13,6 +13,7 @@ from torch import nn
 
 from torchrl_envs_ext.training.actor_critics import ActorCritics
 from torchrl_envs_ext.training.settings import TrainingSettings
+from torchrl_envs_ext.training.soap import Soap
 
 __all__ = ["PPO"]
 
@@ -74,8 +75,12 @@ class PPO(nn.Module):
 
     @functools.cached_property
     def optimizer(self) -> torch.optim.Optimizer:
-        """Adam, over the members' parameters and this module's. `__init__` may set another."""
+        """The settings' kind, over the members' parameters and its own. `__init__` may set one."""
         parameters = [*self.networks.members.parameters(), *self.parameters()]
+        if self.settings.optimizer == "soap":
+            encoders = [each for member in self.networks.members for each in member.encoders]
+            shapes = {each.linear.weight: each._weight_axes() for each in encoders}
+            return Soap(parameters, self.settings.lr, shapes)
         return torch.optim.Adam(parameters, self.settings.lr, eps=1e-6, fused=True)
 
     def log(self, name: str, value: Any) -> None:

@@ -35,7 +35,8 @@ class TrainingSettings:
     minibatches: int = _setting(4, "gradient steps in a pass", 1)
     hidden: int = _setting(64, "the width of the hidden layers", 1)
     cell_features: int = _setting(8, "numbers for each cell of a view", 1)
-    lr: float = _setting(2e-3, "Adam's learning rate at the start", 0, 1)
+    optimizer: str = _setting("adam", "soap's steps cost more, and go further", "adam", "soap")
+    lr: float = _setting(2e-3, "the learning rate at the start", 0, 1)
     lr_frames: int = _setting(1_000_000, "the rate is lr / sqrt(1 + frames / this)", 1)
     gamma: float = _setting(0.99, "the discount", 0, 1)
     lmbda: float = _setting(0.9, "GAE's lambda", 0, 1)
@@ -46,8 +47,16 @@ class TrainingSettings:
     )
     curiosity: float = _setting(0.0, "a reward for events that a player seldom has", 0, 1e6)
     curiosity_frames: int = _setting(2_000_000, "that reward fades to none over so many", 1)
+    share_on_collapse: float = _setting(
+        0.0, "how much of their rewards the players share, once they lose most of their best", 0, 1
+    )
     idle: float = _setting(0.0, "the chance that a player stands still for an episode", 0, 0.9)
+    idle_steps: int = _setting(0, "draw that anew about every so many steps; 0 for never", 0)
+    wander: float = _setting(0.0, "the chance that an idle player acts at random", 0, 1)
     stagger: bool = _setting(True, "restart each world once, so that episodes do not run in step")
+    patience: int = _setting(
+        0, "restart a world that has paid, after so many steps with no reward or event", 0
+    )
     pool_size: int = _setting(8, 'past policies that background="past" keeps', 1)
     pool_frames: int = _setting(100_000, "frames between two of those", 1)
     processes: int = _setting(
@@ -84,3 +93,5 @@ _CHECKS: dict[type, Any] = {
     str: _checks.one_of,
 }
 NAMES = tuple(field.name for field in dataclasses.fields(TrainingSettings))
+NEEDS = {"curiosity_frames": "curiosity", "idle_steps": "idle", "wander": "idle"}
+"""Settings that do nothing unless another is above 0."""

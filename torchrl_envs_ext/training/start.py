@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from torchrl_envs_ext import _pieces
 from torchrl_envs_ext.meltingpot.bots.policy_traits import fingerprint
-from torchrl_envs_ext.policies import checkpoint
+from torchrl_envs_ext.policies import checkpoint, pretrained
 from torchrl_envs_ext.policies.network import PlayerNetwork
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 from torchrl_envs_ext.policies.population import PlayerPopulation
@@ -30,17 +29,16 @@ class Start:
 
     def __init__(self, given: Any, network: Any) -> None:
         if isinstance(given, str | os.PathLike):
-            name = repr(os.fspath(given))
-            content = checkpoint.read_checkpoint(Path(given).read_bytes(), name)
-            given = checkpoint.build_policy(content, name, None, network)
+            given = checkpoint.load_any_policy(given, None, network)
         if not isinstance(given, PlayerPolicy | PlayerPopulation):
             raise TypeError(
                 f"init must be a checkpoint's path, or what load_policy gives; got {given!r:.60}."
             )
         self._members = dict(given) if isinstance(given, Mapping) else {"member": given}
         state = given.training_state
-        by_train = isinstance(state, Mapping) and state.get("format") == checkpoint.TRAINING_FORMAT
-        self._critics = state["trainer"]["critics"] if by_train else {}
+        self._critics = state["trainer"]["critics"] if checkpoint.is_record_of(state) else {}
+        if checkpoint.is_record_of(state, pretrained.FORMAT):
+            self._critics = state["critics"]
         weights = "".join(map(fingerprint, self._members.values()))
         self.digest = hashlib.sha256(weights.encode()).hexdigest()[:16]
         self.config = next(iter(self._members.values())).network.config

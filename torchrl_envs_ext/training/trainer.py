@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,13 +20,13 @@ from torchrl_envs_ext.training.actor_critics import ActorCritics
 from torchrl_envs_ext.training.arguments import RunArguments
 from torchrl_envs_ext.training.experience import experience_of
 from torchrl_envs_ext.training.history import PlayerHistory
+from torchrl_envs_ext.training.incentives import Incentives
 from torchrl_envs_ext.training.kernel_passes import passes_for
 from torchrl_envs_ext.training.learner import Learner
 from torchrl_envs_ext.training.peers import Peers
 from torchrl_envs_ext.training.ppo import PPO
+from torchrl_envs_ext.training.restarts import Restarts
 from torchrl_envs_ext.training.worlds import Worlds
-
-_USUAL_EPISODE = 1000
 
 
 class Trainer:
@@ -52,8 +51,8 @@ class Trainer:
         self._env, self._base, self._peers = worlds.env, unwrap(worlds.env)[0], peers
         self._settings = settings = arguments.settings
         self._roster, self._history = worlds.roster(), PlayerHistory(worlds.env)
-        if settings.curiosity and not self._history.deeds:
-            raise ValueError("curiosity pays for events, and this game has none. Leave it out.")
+        self._incentives = Incentives(settings, self._history, peers)
+        self._restarts = Restarts(self._base, settings, peers)
         kind, device = arguments.algorithm, worlds.env.device
         self.networks = networks = ActorCritics(
             lambda: worlds.make_network(channels),
@@ -99,7 +98,7 @@ class Trainer:
         )
         if self._actor.idlers:
             self._actor.idlers.mark(batch)
-        self._pay_for_novelty(batch)
+        self._incentives.pay(batch, self.frames)
         focal = self._roster.focal or slice(None)
         rewards = [
             1000 * batch[name][..., focal].mean().item() for name in ("raw_reward", "reward")
@@ -112,19 +111,13 @@ class Trainer:
         if self._roster.slots and self._kept > kept:
             self.networks.keep(self._kept % self._roster.slots)
             self._open_pool()
-        if self._settings.stagger:
-            self._stagger()
+        self._restart(self._restarts.due(batch, self.frames))
         for index, phase in enumerate(("collect", "advantage", "learn")):
             metrics[f"{phase}_seconds"] = times[index + 1] - times[index]
         return {
             "reward_per_1000": rewards[0],
             "shaped_reward_per_1000": rewards[1],
         } | metrics, episodes
-
-    def _pay_for_novelty(self, batch: TensorDict) -> None:
-        left = max(1 - self.frames / self._settings.curiosity_frames, 0)
-        if weight := self._settings.curiosity * left:
-            batch.set("reward", batch["reward"] + weight * self._history.novelty(batch))
 
     @property
     def _kept(self) -> int:
@@ -136,14 +129,8 @@ class Trainer:
     def _open_pool(self) -> None:
         self._actor.open_pool(max(min(self._kept + 1, self._roster.slots), 1))
 
-    def _stagger(self) -> None:
-        """Restarts each world once, at its own time, so that a batch shows all of an episode."""
-        worlds, steps = self._settings.num_envs * self._peers.size, self._settings.steps
-        length = min(self._base.max_steps or math.inf, _USUAL_EPISODE) / self._base.frame_skip
-        if (played := self.frames // worlds) - steps > length:
-            return
-        times = torch.arange(self._peers.rank, worlds, self._peers.size) * length / worlds
-        if (due := (times > played - steps) & (times <= played)).any():
+    def _restart(self, due: torch.Tensor) -> None:
+        if due.any():
             carrier = _compat.collector_carrier(self._collector)
             given = carrier.exclude("collector").clone()  # Its trajectory ids are on the CPU.
             given.set("_reset", due[:, None].to(self._env.device))
@@ -167,7 +154,9 @@ class Trainer:
             "buffers": dict(self.networks.named_buffers()),  # A user's may follow its own data.
         }
         if idlers := self._actor.idlers:
-            own["idle"] = idlers.now
+            own |= {"idle": idlers.now, "wandering": idlers.wandering}
+        if self._settings.patience:
+            own["quiet"] = self._restarts.quiet
         if floor := self._learner.floor:
             own["entropy_weights"] = floor.weights
         processes = [own]
@@ -177,6 +166,7 @@ class Trainer:
             processes = [torch.load(part, "cpu", weights_only=True) for part in parts]
         return {
             "frames": self.frames,
+            "earnings": dict(self._incentives.earnings),
             "critics": self.networks.all_but_policies(),
             "optimizer": self._learner.updates.optimizer.state_dict(),
             "processes": processes,
@@ -197,10 +187,13 @@ class Trainer:
         if self._actor.memory is not None:
             self._actor.memory = own["memory"].to(device).view_as(self._actor.memory)
         if idlers := self._actor.idlers:
-            idlers.now = own["idle"].to(device)
+            idlers.now, idlers.wandering = own["idle"].to(device), own["wandering"].to(device)
+        if self._settings.patience:
+            self._restarts.quiet = own["quiet"]
         if floor := self._learner.floor:
             floor.weights = own["entropy_weights"].to(device)
         self._history.sums = own["history"].to(device)
         self._measures.load_state_dict(own["episodes"])
         self.frames = state["frames"]
+        self._incentives.earnings |= state["earnings"]
         self._open_pool()

@@ -19,6 +19,7 @@ from torchrl_envs_ext.meltingpot.bots.catalogue import NOOP_BOT, bot_configs
 from torchrl_envs_ext.meltingpot.bots.observations import BotObservations, BotSlot
 from torchrl_envs_ext.meltingpot.bots.saved_models.bot import StockBot
 from torchrl_envs_ext.meltingpot.stock.blueprint import Blueprint
+from torchrl_envs_ext.policies import pretrained
 from torchrl_envs_ext.pool.shard import without
 from torchrl_envs_ext.protocol import Episode, Failures
 
@@ -26,7 +27,20 @@ NamesByRole = Mapping[str, Collection[str]]
 
 
 def by_name(policies: Any) -> Mapping[str, Any]:
-    """Names one policy, or those of a list. Text names a ready bot."""
+    """Like `with_names`, and loads the pretrained agents. Other text names a ready bot."""
+    return {name: _loaded(policy) for name, policy in with_names(policies).items()}
+
+
+def _loaded(policy: Any) -> Any:
+    if not pretrained.is_meant_by(policy):
+        return policy
+    from torchrl_envs_ext.policies.checkpoint import load_policy  # It imports torch.
+
+    return load_policy(policy)
+
+
+def with_names(policies: Any) -> Mapping[str, Any]:
+    """Names one policy, or those of a list."""
     if not isinstance(policies, Mapping):
         listed = policies if isinstance(policies, list | tuple) else [policies]
         policies = {p if isinstance(p, str) else f"policy_{i}": p for i, p in enumerate(listed)}
