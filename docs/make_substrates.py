@@ -37,7 +37,7 @@ PLAYED, FILMED, COLUMNS, STATES_SHOWN = 400, 50, 3, 8
 MADE = "<!-- Written by docs/make_substrates.py. -->"
 GALLERY = f"""The Melting Pot substrates, each with a page of its own. A film shows the
 [pretrained agents](pretrained.md) among themselves: of the first {PLAYED} steps from seed 0, the
-{FILMED} in which they earn most."""
+{FILMED} in which they earn most. A substrate that has no agent shows random play."""
 SCORES = """The [pretrained agents](pretrained.md) against DeepMind's bots, beside DeepMind's own
 agents on the same scenarios. A score is 0 for the worst published run on a scenario, and 1 for the
 best. [The benchmark](benchmark.md#results) gives the method, and how the conditions differ."""
