@@ -274,7 +274,7 @@ def test_other_checkpoints_are_not_resumed(saved):
     policy = load_policy(FIXTURE)
     for state, words in (
         (None, "not written by train"),
-        ({**policy.training_state, "version": 3}, "Upgrade"),
+        ({**policy.training_state, "version": 99}, "Upgrade"),
     ):
         save_policy(saved / "checkpoint.pt", policy, state)
         with pytest.raises(ValueError, match=words):
