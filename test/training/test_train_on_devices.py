@@ -84,10 +84,11 @@ def test_the_example_trains_resumes_and_films(tmp_path, device, algorithm):
 @pytest.mark.parametrize("options", [{"sharing": "all"}, POPULATION], ids=["plain", "population"])
 def test_between_episode_ends_only_the_actions_are_read_back(closing, device, options):
     options = {**SHORT, "max_steps": 99, **options}
-    batches = bare_trainer(closing, TWO_ROLES, options, device)._batches
-    next(batches)
+    trainer = bare_trainer(closing, TWO_ROLES, options, device)
+    next(trainer._batches)
     with second_device.counting() as traffic:
-        next(batches)
+        trainer._actor.begin()
+        next(trainer._batches)
     assert (traffic["download"], traffic["read"], traffic["synchronize"]) == (3, 0, 0)
 
 
