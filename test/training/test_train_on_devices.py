@@ -85,6 +85,7 @@ def test_the_example_trains_resumes_and_films(tmp_path, device, algorithm):
 def test_between_episode_ends_only_the_actions_are_read_back(closing, device, options):
     options = {**SHORT, "max_steps": 99, **options}
     trainer = bare_trainer(closing, TWO_ROLES, options, device)
+    trainer._actor.begin()
     next(trainer._batches)
     with second_device.counting() as traffic:
         trainer._actor.begin()

@@ -62,7 +62,7 @@ class Actor(ArrayPolicy):
         self._networks, self._roster, self._env = networks, roster, env
         self._no_start = torch.zeros(*env.batch_size, 1, dtype=torch.bool, device=env.device)
         self.open_pool(1)
-        self.members = self._choices[0, :, 0].repeat(*env.batch_size, 1)
+        self.assign(self._choices[0, :, 0].repeat(*env.batch_size, 1))
         network, self.memory = networks.members[0].network, None
         if network.has_memory:
             shape = self.members.numel(), 2 * network.config["hidden"]
@@ -77,12 +77,11 @@ class Actor(ArrayPolicy):
     def begin(self) -> None:
         """Takes the present weights for a batch."""
         self._passes.begin(self._length, self.members.numel(), self.memory)
-        self._assign(self.members)
         if self.idlers:
             self.idlers.begin()
         self._steps: list[tuple[torch.Tensor, torch.Tensor]] = []
 
-    def _assign(self, members: torch.Tensor) -> None:
+    def assign(self, members: torch.Tensor) -> None:
         self.members, self._rows = members, self._passes.assign(members)
 
     def _draw_members(self, data: TensorDictBase, starts: torch.Tensor) -> None:
@@ -90,7 +89,7 @@ class Actor(ArrayPolicy):
         variant = torch.zeros_like(self.members[:, 0]) if variant is None else variant.flatten()
         drawn = torch.randint_like(self.members, 2**62) % self._counts[variant]
         chosen = self._choices[variant].gather(-1, drawn[..., None])[..., 0]
-        self._assign(chosen.where(starts, self.members))
+        self.assign(chosen.where(starts, self.members))
 
     @torch.no_grad()
     def __call__(self, data: TensorDictBase) -> TensorDictBase:

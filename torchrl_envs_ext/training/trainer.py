@@ -183,7 +183,7 @@ class Trainer:
         with _pieces.blaming("algorithm", type(self._algorithm), "does not fit the saved state"):
             self._algorithm.load_state_dict(own["algorithm"])
             self._learner.updates.optimizer.load_state_dict(state["optimizer"])
-        self._actor.members = own["members"].to(device)
+        self._actor.assign(own["members"].to(device))
         if self._actor.memory is not None:
             self._actor.memory = own["memory"].to(device).view_as(self._actor.memory)
         if idlers := self._actor.idlers:
