@@ -1,4 +1,4 @@
-"""Writes a file so that a failure never leaves half of one, or harms an earlier one."""
+"""Writes files so that a failure leaves no half of one, and no two runs write the same."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+import filelock
 
 
 @contextlib.contextmanager
@@ -48,3 +50,23 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     """Replaces the file whole or not at all. Its folder is made if need be."""
     with replacing(path) as partial:
         partial.write_bytes(data)
+
+
+class RunLock:
+    """Keeps other runs from `guarded`, from `acquire` until `release` or the end of the process."""
+
+    def __init__(self, guarded: Path, file: Path) -> None:
+        self.file, self._guarded = file, guarded
+        self._lock = filelock.FileLock(file, timeout=0)
+
+    def acquire(self) -> None:
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise BlockingIOError(
+                f"Another run is using {self._guarded}. Stop it first, or write elsewhere."
+            ) from None
+
+    def release(self) -> None:
+        self._lock.release()

@@ -87,6 +87,22 @@ def test_training_starts_from_one_and_goes_on_beside_one(tmp_path):
     assert critics[key].equal(start.training_state["critics"][key])
 
 
+def test_training_refuses_to_start_from_a_later_release(tmp_path):
+    trained = load_policy(train(KITCHEN, tmp_path / "first", **TINY).checkpoint)
+    for start in load_policy(COOK), trained:
+        start.training_state["version"] = 99
+        with pytest.raises(ValueError, match=r"of init has format version 99.*Upgrade"):
+            train(KITCHEN, tmp_path / "second", init=start, **TINY)
+
+
+def test_changing_a_loaded_agent_leaves_its_name_alone():
+    options = {"episodes": 1, "max_steps": 200, "progress": False}
+    before = evaluate(COOK, KITCHEN, **options).episodes[RETURN].item()
+    for parameter in load_policy(COOK).parameters():
+        parameter.detach().zero_()
+    assert evaluate(COOK, KITCHEN, **options).episodes[RETURN].item() == before > 0
+
+
 def test_its_recipe_is_arguments_of_train(tmp_path):
     record = load_policy(TWO_ROLES).training_state
     options = record["recipe"] | TINY | {"processes": 1, "seed": record["seed"]}

@@ -38,7 +38,7 @@ def test_a_folder_in_use_is_refused_until_its_run_ends(tmp_path):
 
     def start_others(frames):
         for other in {"resume": True}, {"substrate": KITCHEN, **SMALL}:
-            with pytest.raises(OSError, match="Another run is training in"):
+            with pytest.raises(OSError, match="Another run is using"):
                 train(out=tmp_path, frames=240, **other, **QUIET)
         with pytest.raises(SystemExit):
             run_example(tmp_path, TINY_EXAMPLE)
@@ -55,9 +55,9 @@ def test_the_examples_folder_is_refused_too_before_its_first_save(tmp_path, monk
     learn = ppo.learn
 
     def start_others(*arguments):
-        with pytest.raises(SystemExit, match="Another run is training in"):
+        with pytest.raises(SystemExit, match="Another run is using"):
             run_example(tmp_path, TINY_EXAMPLE)
-        with pytest.raises(OSError, match="Another run is training in") as error:
+        with pytest.raises(OSError, match="Another run is using") as error:
             train(KITCHEN, tmp_path, frames=24, **SMALL, **QUIET)
         refused.append(error)
         return learn(*arguments)

@@ -9,9 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from torchrl_envs_ext._files import write_whole
+from torchrl_envs_ext._files import RunLock, write_whole
 from torchrl_envs_ext.benchmarking.recipe import RECIPE, Recipe
 from torchrl_envs_ext.evaluation.results import Evaluation
 from torchrl_envs_ext.evaluation.stored import RETURN
@@ -59,7 +57,7 @@ class BenchmarkFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        self._lock = RunLock(self.path, self.path / ".lock")
 
     def recipe(self) -> Recipe:
         """Returns the one that its runs have; today's if there are none."""
@@ -67,13 +65,7 @@ class BenchmarkFolder:
 
     def open(self, recipe: Recipe, settings: Mapping[str, Any]) -> None:
         """Refuses other settings than those of the work that is here already."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise BlockingIOError(
-                f"Another run is using {self.path}. Stop it first, or choose another folder."
-            ) from None
+        self._lock.acquire()
         if not self._has_runs():
             begun = {"recipe": dataclasses.asdict(recipe), "settings": settings}
             return _write(self.path / _SETTINGS, begun)

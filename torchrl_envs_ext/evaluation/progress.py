@@ -12,9 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
-
-from torchrl_envs_ext._files import naming, write_whole
+from torchrl_envs_ext._files import RunLock, naming, write_whole
 from torchrl_envs_ext.evaluation.stored import check_episodes
 from torchrl_envs_ext.saving.state_format import plain
 from torchrl_envs_ext.saving.versions import check_version
@@ -32,19 +30,12 @@ class ProgressFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.episodes = Path(path), 0
-        self._lock = filelock.FileLock(f"{self.path.resolve()}.lock", timeout=0)
+        self._lock = RunLock(self.path, Path(f"{self.path.resolve()}.lock"))
 
     def __enter__(self) -> Self:
         if self.path.exists() and not self.path.is_file():
             raise ValueError(f"The progress file {self.path} is no ordinary file. Name another.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise OSError(
-                f"Another run is using the progress file {self.path}. Wait for it, or name "
-                "other files."
-            ) from None
+        self._lock.acquire()
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -54,7 +45,7 @@ class ProgressFile:
         finally:
             self._lock.release()
             with contextlib.suppress(OSError):
-                os.unlink(self._lock.lock_file)
+                self._lock.file.unlink()
 
     def resume(self, settings: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Returns the episodes that a run with these settings has left in the file."""

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
+from torchrl_envs_ext._files import RunLock
 from torchrl_envs_ext.meltingpot.keys import PLAYERS
 from torchrl_envs_ext.meltingpot.user_transform import GROUP
 from torchrl_envs_ext.policies.checkpoint import (
@@ -32,7 +31,7 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.checkpoint = Path(path), Path(path, CHECKPOINT)
-        self._lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        self._lock = RunLock(self.path, self.path / ".lock")
 
     def check_unused(self) -> None:
         if self.checkpoint.exists():
@@ -40,8 +39,7 @@ class RunFolder:
 
     def start(self) -> None:
         """Makes the folder of a new run."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._acquire()
+        self._lock.acquire()
         if self.checkpoint.exists():
             raise FileExistsError(
                 f"{self.checkpoint} exists. Resume that run, or choose another folder."
@@ -53,7 +51,7 @@ class RunFolder:
             raise FileNotFoundError(
                 f"There is no {self.checkpoint} to resume. Check the folder, or start anew."
             )
-        self._acquire()
+        self._lock.acquire()
         return self.checkpoint.read_bytes()
 
     def save(self, policy: Any, state: Mapping[str, Any]) -> None:
@@ -63,14 +61,6 @@ class RunFolder:
 
     def close(self) -> None:
         self._lock.release()
-
-    def _acquire(self) -> None:
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise BlockingIOError(
-                f"Another run is training in {self.path}. Stop it first, or choose another folder."
-            ) from None
 
 
 class SavedRun:
@@ -84,8 +74,8 @@ class SavedRun:
 
     def __init__(self, file: bytes, path: Path) -> None:
         content = read_checkpoint(file, repr(os.fspath(path)))
-        state: Any
-        if not is_record_of(state := content.get("training_state")):
+        state = content.get("training_state", {})
+        if not is_record_of(state):
             raise ValueError(f"{path} was not written by train. Use the program that wrote it.")
         check_version(f"The training state in {path}", state["version"], VERSION)
         for migrate in (_from_version_1, _from_version_2)[state["version"] - 1 :]:

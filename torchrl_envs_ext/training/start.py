@@ -13,6 +13,8 @@ from torchrl_envs_ext.policies import checkpoint, pretrained
 from torchrl_envs_ext.policies.network import PlayerNetwork
 from torchrl_envs_ext.policies.policy import PlayerPolicy
 from torchrl_envs_ext.policies.population import PlayerPopulation
+from torchrl_envs_ext.saving.versions import check_version
+from torchrl_envs_ext.training import folder
 from torchrl_envs_ext.training.actor_critics import ActorCritics
 from torchrl_envs_ext.training.roster import Roster
 
@@ -35,10 +37,7 @@ class Start:
                 f"init must be a checkpoint's path, or what load_policy gives; got {given!r:.60}."
             )
         self._members = dict(given) if isinstance(given, Mapping) else {"member": given}
-        state = given.training_state
-        self._critics = state["trainer"]["critics"] if checkpoint.is_record_of(state) else {}
-        if checkpoint.is_record_of(state, pretrained.FORMAT):
-            self._critics = state["critics"]
+        self._critics = _critics_in(given.training_state)
         weights = "".join(map(fingerprint, self._members.values()))
         self.digest = hashlib.sha256(weights.encode()).hexdigest()[:16]
         self.config = next(iter(self._members.values())).network.config
@@ -68,6 +67,17 @@ class Start:
             saved = {key: self._critics.get(f"members.{source}.{key}") for key in critic}
             if all(v is not None and v.shape == critic[key].shape for key, v in saved.items()):
                 member.load_state_dict(saved, strict=False)
+
+
+def _critics_in(state: Any) -> Mapping[str, Any]:
+    """Returns the weights that `train` or a pretrained agent kept; none for another state."""
+    if checkpoint.is_record_of(state):
+        check_version("The training state of init", state["version"], folder.VERSION)
+        return state["trainer"]["critics"]
+    if checkpoint.is_record_of(state, pretrained.FORMAT):
+        check_version("The record of init", state["version"], pretrained.VERSION)
+        return state["critics"]
+    return {}
 
 
 def _load(source: PlayerNetwork, target: PlayerNetwork) -> None:

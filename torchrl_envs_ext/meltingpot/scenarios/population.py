@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import random
 import warnings
@@ -28,15 +29,17 @@ NamesByRole = Mapping[str, Collection[str]]
 
 def by_name(policies: Any) -> Mapping[str, Any]:
     """Like `with_names`, and loads the pretrained agents. Other text names a ready bot."""
-    return {name: _loaded(policy) for name, policy in with_names(policies).items()}
+    return {
+        name: _agent(policy) if pretrained.is_meant_by(policy) else policy
+        for name, policy in with_names(policies).items()
+    }
 
 
-def _loaded(policy: Any) -> Any:
-    if not pretrained.is_meant_by(policy):
-        return policy
+@functools.cache  # Bots copy their policies, so nothing changes it.
+def _agent(name: str) -> Any:
     from torchrl_envs_ext.policies.checkpoint import load_policy  # It imports torch.
 
-    return load_policy(policy)
+    return load_policy(name)
 
 
 def with_names(policies: Any) -> Mapping[str, Any]:
