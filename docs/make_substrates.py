@@ -40,7 +40,8 @@ GALLERY = f"""The Melting Pot substrates, each with a page of its own. A film sh
 {FILMED} in which they earn most. A substrate that has no agent shows random play."""
 SCORES = """The [pretrained agents](pretrained.md) against DeepMind's bots, beside DeepMind's own
 agents on the same scenarios. A score is 0 for the worst published run on a scenario, and 1 for the
-best. [The benchmark](benchmark.md#results) gives the method, and how the conditions differ."""
+best. Where none of those runs learned the game, the two lie close together, and a score can be far
+above 1. [The benchmark](benchmark.md#results) gives the method, and how the conditions differ."""
 
 
 @functools.cache

@@ -72,6 +72,18 @@ def new_figure(width: float, height: float) -> Any:
     return figures.Figure((width, height), layout="constrained")
 
 
+def scale_for_scores(axes: Any) -> None:
+    """Keeps 0 to 1 readable: a narrow published range can give a score of over 100."""
+    low, high = axes.dataLim.intervalx
+    if low < -2 or high > 2:
+        axes.set_xscale("symlog", linthresh=1, linscale=3)
+        powers = [sign * 10**power for power in range(7) for sign in (-1, 1)]
+        ticks = [-0.5, 0, 0.5, *powers]
+        axes.set_xticks([tick for tick in ticks if min(low, 0) <= tick <= max(high, 1)])
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xlabel(f"{axes.get_xlabel()}, logarithmic beyond ±1")
+
+
 def save_figure(figure: Any, path: str | os.PathLike[str] | None) -> Any:
     """Returns the figure, having saved it if there is a path."""
     if path is not None:

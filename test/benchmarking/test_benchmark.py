@@ -207,6 +207,14 @@ def results_of(returns, ranges, published):
     return BenchmarkResults({}, runs, played, {}, ranges, published)
 
 
+def test_a_far_score_leaves_room_for_the_others_in_the_plot():
+    returns = {"coins_0": [[0.5, 0.5]], "daycare_0": [[70, 70]]}
+    published = {name: {"a": 0} for name in returns}
+    (axes,) = results_of(returns, dict.fromkeys(returns, (0, 1)), published).plot().axes
+    zero, one, last = (axes.transScale + axes.transLimits).transform([[0, 0], [1, 0], [70, 0]])
+    assert one[0] - zero[0] > 0.35 and last[0] < 1
+
+
 def test_means_go_by_substrate_first_and_are_capped():
     returns = {
         "coins_0": [[0, 2], [2, 4]],

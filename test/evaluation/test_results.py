@@ -75,6 +75,15 @@ def test_files(tmp_path):
     assert scores.lines[0].get_xdata()[1] == 0.25
 
 
+@pytest.mark.parametrize("far", [1.5, 135.0, -40.0])
+def test_a_far_score_is_shown_and_leaves_room_for_the_others(far):
+    result = results({"a_0": [0.0, 0.0], "b_0": [far, far]}, {"a_0": [0, 1], "b_0": [0, 1]})
+    axes = result.plot().axes[1]
+    zero, one, last = (axes.transScale + axes.transLimits).transform([[0, 0], [1, 0], [far, 0]])
+    assert one[0] - zero[0] > 0.35 and 0 < last[0] < 1
+    assert ("logarithmic" in axes.get_xlabel()) == (abs(far) > 2)
+
+
 def test_published_agents_are_scored_on_the_same_scenarios():
     returns = {"a_0": [5.0], "a_1": [20.0], "b_0": [1.0], "b_1": [7.0], "a": [9.0]}
     ranges = {"a_0": [0, 10], "a_1": [0, 10], "b_0": [0, 4], "a": [0, 1]}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torchrl_envs_ext import _checks
-from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure
+from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, scale_for_scores
 from torchrl_envs_ext.benchmarking.recipe import TUNED_ON
 from torchrl_envs_ext.evaluation.selection import reasons
 from torchrl_envs_ext.evaluation.stored import RETURN
@@ -131,6 +131,8 @@ class BenchmarkResults:
         reach, label = (high - mean).fillna(0), f"These agents, {confidence:.0%} interval"
         axes.errorbar(mean, places, xerr=reach, fmt="ko", ms=4, capsize=2, label=label)
         axes.set_xlabel("Normalised score" if self.has_scores else "Focal per-capita return")
+        if self.has_scores:
+            scale_for_scores(axes)
         axes.set_yticks(places, table.index)
         axes.set_ylim(max(len(table), 1) - 0.5, -0.5)
         axes.grid(axis="y", color="0.92")

@@ -12,7 +12,13 @@ from typing import Any
 
 from torchrl_envs_ext import _checks
 from torchrl_envs_ext._files import replacing
-from torchrl_envs_ext._tables import mean_and_interval, new_figure, save_figure, write_csv
+from torchrl_envs_ext._tables import (
+    mean_and_interval,
+    new_figure,
+    save_figure,
+    scale_for_scores,
+    write_csv,
+)
 from torchrl_envs_ext.evaluation import stored
 from torchrl_envs_ext.evaluation.stored import BACKGROUND_RETURN, RETURN
 from torchrl_envs_ext.meltingpot.rewards.definitions import MEASURES
@@ -213,6 +219,8 @@ class Evaluation:
             mean = f"mean, {confidence:.0%} interval"
             ax.errorbar(summary[column], places, xerr=reach, fmt="o", capsize=3, label=mean)
             ax.set_xlabel(label)
+            if column == _SCORE:
+                scale_for_scores(ax)
         axes[0].set_yticks(places, summary.index, parse_math=False)
         axes[0].set_ylim(len(summary) - 0.5, -0.5)
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
