@@ -55,7 +55,7 @@ def test_the_examples_folder_is_refused_too_before_its_first_save(tmp_path, monk
     learn = ppo.learn
 
     def start_others(*arguments):
-        with pytest.raises(SystemExit, match="Another run is using"):
+        with pytest.raises(SystemExit, match="Another run is training in"):
             run_example(tmp_path, TINY_EXAMPLE)
         with pytest.raises(OSError, match="Another run is using") as error:
             train(KITCHEN, tmp_path, frames=24, **SMALL, **QUIET)
