@@ -15,8 +15,9 @@ from pathlib import Path
 
 import pandas
 from timing import table
+from torchrl.envs import Transform
 
-from torchrl_envs_ext import evaluate, load_policy, train
+from torchrl_envs_ext import PPO, evaluate, load_policy, train
 from torchrl_envs_ext._tables import mean_and_interval
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
@@ -94,6 +95,37 @@ def compare_processes(substrates, count):
             row(substrate, f"{one:,.0f}", f"{many:,.0f}", many / one)
 
 
+def compare_pieces(substrates):
+    def pieces(reads):
+        class Sharing(Transform):
+            reads_pixels = reads
+
+            def _step(self, data, following):
+                own = following["agents", "reward"]
+                return following.set(("agents", "reward"), own + own.mean(-2, keepdim=True))
+
+        class Penalised(PPO):
+            reads_pixels = reads
+
+            def loss(self, minibatch):
+                return super().loss(minibatch) + 1e-3 * minibatch["logits"].square().mean()
+
+        return {"transform": Sharing}, {"algorithm": Penalised}
+
+    columns = [c for own in ("Transform", "Algorithm") for c in (own, "Undrawn", "Ratio")]
+    with table("Frames a CPU-second, from pixels", "No piece", *columns) as row:
+        for substrate in substrates:
+
+            def rate(options, substrate=substrate):
+                return measure(ours(observations="rgb", **options), substrate, 30 * BATCH)[0]
+
+            cells = [f"{rate({}):,.0f}"]
+            for pair in zip(pieces(True), pieces(False), strict=True):
+                drawn, undrawn = map(rate, pair)
+                cells += [f"{drawn:,.0f}", f"{undrawn:,.0f}", undrawn / drawn]
+            row(substrate, *cells)
+
+
 def compare_returns(substrates, frames, seeds):
     def score(policy, substrate):
         options = {"episodes": 100, "seed": 1000, "num_workers": 0, "progress": False}
@@ -117,11 +149,14 @@ def main():
     add("--returns", type=int, metavar="FRAMES", help="compare the returns after so many frames")
     add("--seeds", type=int, default=10, help="for --returns, which vary much with the seed")
     add("--processes", type=int, metavar="N", help="compare so many with one, in wall time")
+    add("--pieces", action="store_true", help="compare a user's, with and without `reads_pixels`")
     args = parser.parse_args()
     if args.returns:
         compare_returns(args.substrates, args.returns, args.seeds)
     elif args.processes:
         compare_processes(args.substrates, args.processes)
+    elif args.pieces:
+        compare_pieces(args.substrates)
     else:
         compare_speeds(args.substrates)
 

@@ -27,9 +27,7 @@ def check_maker(make: Any) -> None:
 def transformed(env: Any, make: Any) -> TransformedEnv:
     """Appends what `make()` gives to an env whose players are one group."""
     with _pieces.blaming("transform", make):
-        if not isinstance(made := make(), Transform):
-            raise _pieces.fault("transform", make, f"must return a Transform, got {made!r:.60}.")
-        checked = _Checked(*_parts(made))
+        checked = _Checked(*_parts(_made_by(make)))
         checked.piece = _pieces.name_of(make)
         wrapped = env.append_transform(checked)
         wrapped.output_spec  # noqa: B018  (TorchRL works the specs out on demand.)
@@ -38,6 +36,18 @@ def transformed(env: Any, make: Any) -> TransformedEnv:
                 "transform", make, "changes the actions, which must stay as they are."
             )
     return wrapped
+
+
+def trial_parts(make: Any) -> list[Transform]:
+    """Makes a transform only to look at its parts, and leaves torch's generator as it was."""
+    with _pieces.blaming("transform", make), torch.random.fork_rng(devices=[]):
+        return _parts(_made_by(make))
+
+
+def _made_by(make: Any) -> Transform:
+    if not isinstance(made := make(), Transform):
+        raise _pieces.fault("transform", make, f"must return a Transform, got {made!r:.60}.")
+    return made
 
 
 def _parts(transform: Transform) -> list[Transform]:

@@ -12,7 +12,7 @@ from torchrl_envs_ext.meltingpot import catalogue
 from torchrl_envs_ext.meltingpot.folders.reading import is_path
 from torchrl_envs_ext.meltingpot.rewards import shaping
 from torchrl_envs_ext.meltingpot.scenarios.population import with_names
-from torchrl_envs_ext.meltingpot.user_transform import check_maker
+from torchrl_envs_ext.meltingpot.user_transform import check_maker, trial_parts
 from torchrl_envs_ext.policies.game import GAME_ARGUMENTS
 from torchrl_envs_ext.saving.state_format import plain
 from torchrl_envs_ext.training.ppo import ALGORITHMS, PPO
@@ -32,6 +32,13 @@ class Pieces(NamedTuple):
     transform: Any
     network: Any
     algorithm: Any
+
+    def read_pixels(self) -> bool:
+        """A network does. The others may, unless they say that they do not."""
+        parts = [] if self.transform is None else trial_parts(self.transform)
+        parts += [] if self.algorithm is None else [self.algorithm]
+        said = [_checks.flag("reads_pixels", getattr(p, "reads_pixels", True)) for p in parts]
+        return self.network is not None or any(said)
 
 
 class RunArguments:

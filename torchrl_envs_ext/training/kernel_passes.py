@@ -62,7 +62,8 @@ class KernelPasses(TorchPasses):
             self._lstm_weights = KernelWeights(gates)
             self._lstm = _engine.Recurrence(self._lstm_weights.arrays)
         # A transform may leave no two cells alike, and an encoder then chooses for itself.
-        is_edited = network.game.transform and network.tile_renderer is None
+        has_pixels = network.tile_renderer is None and not members[0].picture_options
+        is_edited = network.game.transform and has_pixels
         if not (network.is_custom or is_edited) and network.torso._has_only_cell_layers():
             vectors = sum(map(math.prod, network.config["vectors"].values()))
             encoders = [m.network.torso for m in members]

@@ -28,6 +28,7 @@ class PPO(nn.Module):
         centralised: Whether a critic also sees the mean of all focal players' inputs, as in MAPPO.
         critic_weight: That of the critic's loss.
         max_gradient_norm: Each member's gradient is clipped to this.
+        reads_pixels: Set it to False if a subclass never reads "RGB". A pixel run is then faster.
         networks: Its `members` each have a `network`, which is a `PlayerNetwork`.
         settings: The run's, such as `gamma` and `clip`.
         frames: Those that were learned from before this batch.
@@ -36,6 +37,7 @@ class PPO(nn.Module):
     centralised = False
     critic_weight = 0.5
     max_gradient_norm = 1.0
+    reads_pixels = True
     networks: ActorCritics
 
     def __init__(self, networks: ActorCritics, settings: TrainingSettings) -> None:

@@ -47,11 +47,14 @@ class Worlds:
             self.seed = int.from_bytes(hashlib.sha256(f"{self.seed} {rank}".encode()).digest()[:7])
         with contextlib.ExitStack() as stack:
             options, self.renderer, self._model = dict(arguments.machine), None, None
-            if tiles is not False and self._may_use_tiles():
-                self._model = stack.enter_context(self._build())
-                if self._model.engine == "native" or tiles:
-                    renderer = self._model.tile_renderer()
+            if self._settings.observations == "rgb" and (
+                not arguments.pieces.read_pixels() if tiles is None else tiles
+            ):
+                model = stack.enter_context(self._build(events=True))
+                if model.engine == "native" or tiles:
+                    renderer = model.tile_renderer()
                     self.renderer = renderer if renderer.sprites.shape[1] == PATCH else None
+                self._model = self._with_transforms(model)
             options |= {} if self.renderer is None else {"observations": "tiles", "downsample": 1}
             options |= {} if options.get("engine") == "lua" else {"num_threads": threads}
             self.env = stack.enter_context(
@@ -59,10 +62,6 @@ class Worlds:
             )
             self.env = self._with_transforms(self.env)
             self.close = stack.pop_all().close
-
-    def _may_use_tiles(self) -> bool:
-        """A user's pieces may read the pixels themselves."""
-        return self._settings.observations == "rgb" and not any(self._arguments.pieces)
 
     def _build(self, **options: Any) -> Any:
         arguments = self._arguments
@@ -125,25 +124,32 @@ class Worlds:
             network=self._arguments.pieces.network,
             also_reads=sorted(added),
         )
-        if added or self._transform_changes_views:
-            name = _pieces.name_of(self._arguments.pieces.transform)
-            network.game = dataclasses.replace(network.game, transform=name)
+        transform = self._arguments.pieces.transform
+        if self.renderer is not None and "RGB" in self._changed_views:
+            what = "changes the pixels, which this run does not draw. Remove its `reads_pixels`"
+            raise _pieces.fault("transform", transform, f"{what}, and start a new run.")
+        if added or self._changed_views:
+            network.game = dataclasses.replace(network.game, transform=_pieces.name_of(transform))
         return network
 
     @functools.cached_property
-    def _transform_changes_views(self) -> bool:
-        """Tries a few steps. A policy cannot play without a transform that does."""
+    def _changed_views(self) -> set[str]:
+        """Those that the transform changes in a few steps. A policy then needs it to play."""
         if self._arguments.pieces.transform is None:
-            return False
+            return set()
         seen = []
         for plain in True, False:
             with contextlib.closing(self.single_env(plain)) as env:
                 idle = functools.partial(_stand_still, env.full_action_spec)
                 seen.append(env.rollout(_TRIAL_STEPS, idle)["next", *_SEEN])
-        return not all(
-            name in seen[0] and value.dtype == seen[0][name].dtype and value.equal(seen[0][name])
-            for name, value in seen[1].items()
-        )
+        before, after = seen
+        return {
+            name
+            for name, value in after.items()
+            if not (
+                name in before and value.dtype == before[name].dtype and value.equal(before[name])
+            )
+        }
 
 
 def _stand_still(actions: Any, data: Any) -> Any:
