@@ -37,7 +37,7 @@ PLAYED, FILMED, COLUMNS, STATES_SHOWN = 400, 50, 3, 8
 MADE = "<!-- Written by docs/make_substrates.py. -->"
 GALLERY = f"""The Melting Pot substrates, each with a page of its own. A film shows the
 [pretrained agents](pretrained.md) among themselves: of the first {PLAYED} steps from seed 0, the
-{FILMED} in which they earn most. A substrate that has no agent shows random play."""
+{FILMED} in which they earn most."""
 SCORES = """The [pretrained agents](pretrained.md) against DeepMind's bots, beside DeepMind's own
 agents on the same scenarios. A score is 0 for the worst published run on a scenario, and 1 for the
 best. Where none of those runs learned the game, the two lie close together, and a score can be far
@@ -185,11 +185,7 @@ def substrate_page(name):
     yield "## Players"
     yield "\n".join(players(name, facts))
     yield "## Scenarios"
-    yield (
-        training(name)
-        if name in records()
-        else "It has no agent yet, so its film is of random play."
-    )
+    yield training(name)
     yield scenario_table(name)
     yield (
         "These are [normalised scores](../scores.md), with 95% intervals. A dash marks what was "

@@ -64,3 +64,12 @@ def test_a_generated_page_is_that_of_the_game_and_its_agent(page):
 def test_the_citation_has_this_version():
     citation = yaml.safe_load((PROJECT / "CITATION.cff").read_text())
     assert citation["version"] == __version__
+
+
+def test_the_readme_has_the_agents_scores():
+    summary = SUBSTRATE_PAGES["results"]().summary()
+    text = " ".join((PROJECT / "README.md").read_text().split())
+    ours, acb = summary.loc["all", ["normalized_score", "acb"]]
+    untuned = summary.loc["not tuned on", "normalized_score"]
+    assert f"{ours:.2f} against DeepMind's bots, where their own ACB has {acb:.2f}," in text
+    assert f"It is {untuned:.2f} on the games that the recipe was not tuned on" in text

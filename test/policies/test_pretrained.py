@@ -25,8 +25,8 @@ def members(policy):
     return list(policy.values()) if hasattr(policy, "places") else [policy]
 
 
-def test_they_are_for_stock_substrates_and_fit_in_25_mb():
-    assert {COOK} < {*pretrained.names()} <= {f"pretrained:{n}" for n in catalogue.substrates()}
+def test_all_substrates_have_one_and_they_fit_in_25_mb():
+    assert {*pretrained.names()} == {f"pretrained:{n}" for n in catalogue.substrates()}
     assert sum(path.stat().st_size for path in pretrained.FOLDER.iterdir()) < 25e6
 
 
