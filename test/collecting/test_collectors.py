@@ -11,6 +11,7 @@ import tempfile
 
 import pytest
 import torch
+from no_network import with_only_loopback
 from paths import PROJECT
 from tensordict import TensorDict
 from torchrl.collectors import Collector, MultiAsyncCollector, MultiSyncCollector
@@ -179,7 +180,7 @@ def test_the_ray_example(tmp_path):
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps Ray on the loopback address.
         }
         result = subprocess.run(
-            [sys.executable, example, *options.split()],
+            with_only_loopback(sys.executable, example, *options.split()),
             env={**os.environ, **variables},
             cwd=tmp_path,
             capture_output=True,

@@ -8,14 +8,13 @@ import sys
 
 import pandas
 import pytest
+from no_network import with_only_loopback
 from training_runs import KITCHEN, QUIET, SMALL
 
 from torchrl_envs_ext import SharedReward, train
 from torchrl_envs_ext.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("no_plots")
-# These packages report home. A network namespace of their own has only the loopback.
-NO_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 OFFLINE = {
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
@@ -30,8 +29,6 @@ OVERRIDES = {"Receiver": {"reward": 7}}
 def test_what_a_run_and_its_resumption_log_can_be_read_back(tmp_path, kind):
     if not importlib.util.find_spec(kind):
         pytest.skip(f"needs {kind}, from requirements/loggers.txt")
-    if subprocess.run(["env", *NO_NETWORK, "true"], capture_output=True).returncode:
-        pytest.skip("needs a network namespace: unshare -rn, and ip")
     out, elsewhere = tmp_path / "it's 100%25 a run?", tmp_path / "elsewhere"
     elsewhere.mkdir()
     flags = "--frames 8 --num-envs 2 --steps 4 --hidden 8 --shaping shared -o max_steps=4"
@@ -44,7 +41,7 @@ def test_what_a_run_and_its_resumption_log_can_be_read_back(tmp_path, kind):
     own = {"WANDB_CACHE_DIR": str(tmp_path), "WANDB_CONFIG_DIR": str(tmp_path), **OFFLINE}
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("WANDB", "MLFLOW"))}
     subprocess.run(
-        [*NO_NETWORK, sys.executable, reader, kind, out, json.dumps(commands)],
+        with_only_loopback(sys.executable, reader, kind, out, json.dumps(commands)),
         cwd=elsewhere,
         env=variables | own,
         check=True,

@@ -8,6 +8,7 @@ import threading
 import psutil
 import pytest
 import torch
+from no_network import with_only_loopback
 from pieces import Dying, LastAction, Torso
 from training_runs import GAME, HARVEST, QUIET, SMALL, outcome
 
@@ -81,13 +82,11 @@ assert run.checkpoint.exists()
 @pytest.mark.sweep
 def test_torchrun_gives_the_same_run(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    # Its own store listens on every interface, so it gets a network of its own.
-    alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if subprocess.run([*alone, "true"], capture_output=True).returncode:
-        pytest.skip("needs unshare and ip")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     arguments = [tmp_path / "script.py", HARVEST, tmp_path / "launched", repr(RUN)]
-    subprocess.run([*alone, *launcher, "--master-addr", "127.0.0.1", *arguments], check=True)
+    # Its own store listens on every interface.
+    command = with_only_loopback(*launcher, "--master-addr", "127.0.0.1", *arguments)
+    subprocess.run(command, check=True)
     launched = train(out=tmp_path / "launched", resume=True, **QUIET)
     assert outcome(launched) == outcome(train(HARVEST, tmp_path, frames=96, **RUN))
 
